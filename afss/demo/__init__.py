@@ -1,0 +1,1 @@
+"""Synthetic cameras with exact ground truth, and a small detector for their objects alone."""
