@@ -1,0 +1,1 @@
+"""Thin Ray shells around the engine, their wiring and their supervision."""

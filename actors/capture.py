@@ -1,0 +1,167 @@
+"""Reads cameras, a thread each, and takes their runs through the other actors."""
+
+import pickle
+import threading
+import time
+from collections import Counter, defaultdict
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+from ray.actor import ActorHandle
+
+from afss.actors.link import Link, Meter
+from afss.actors.pool import DetectorPool, PoolClient
+from afss.actors.stage import settle_in
+from afss.engine.camera import Camera
+from afss.engine.detectors.canvas import InputSizes
+from afss.engine.errors import describe
+from afss.engine.feeds.batch import Batch, Condition, State
+from afss.engine.feeds.live import live_batches
+from afss.engine.feeds.recorded import recorded_batches
+from afss.engine.pipeline import Checkpoint, Outcome, Pipeline, Stages
+from afss.engine.video.runs import Sampler
+
+_MAX_UNCOLLECTED = 32
+_COLLECT_SECONDS = 0.25
+_GATHER_SECONDS = 0.1
+
+
+class Shared(NamedTuple):
+    """The actors that a node's cameras share."""
+
+    scheduler: ActorHandle[Any]
+    detectors: list[ActorHandle[Any]]
+    warp: ActorHandle[Any]
+
+
+@dataclass(slots=True)
+class Report:
+    camera: str
+    condition: Condition
+    outcome: Outcome | None = None
+    cpu_seconds: dict[str, float] = field(default_factory=dict)
+
+
+class Outbox:
+    """Reports wait here for the driver. A camera with too many waits too."""
+
+    def __init__(self) -> None:
+        self._reports: list[Report] = []
+        self._counts: Counter[str] = Counter()
+        self._due = 0.0
+        self._changed = threading.Condition()
+
+    def put(self, report: Report, may_wait: float) -> None:
+        """Reports that may wait travel together, which saves calls."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._counts[report.camera] < _MAX_UNCOLLECTED)
+            self._counts[report.camera] += 1
+            is_full = self._counts[report.camera] == _MAX_UNCOLLECTED
+            due = time.monotonic() + (0 if is_full else may_wait)
+            self._reports.append(report)
+            if due < self._due or len(self._reports) == 1:
+                self._due = due
+                self._changed.notify_all()
+
+    def take(self) -> list[Report]:
+        with self._changed:
+            self._changed.wait_for(lambda: self._reports, _COLLECT_SECONDS)
+            while self._reports and (wait := self._due - time.monotonic()) > 0:
+                self._changed.wait(wait)
+            reports, self._reports = self._reports, []
+            self._counts.clear()
+            self._changed.notify_all()
+        # Only a camera's latest checkpoint is of use, and they are most of the bytes.
+        latest = {report.camera: report.outcome for report in reports if report.outcome}
+        for report in reports:
+            if report.outcome and report.outcome is not latest[report.camera]:
+                report.outcome = replace(
+                    report.outcome, checkpoint=latest[report.camera].checkpoint
+                )
+        return reports
+
+
+class CaptureActor:
+    def __init__(self, shared: Shared, sizes: InputSizes, start_seconds: float) -> None:
+        settle_in()
+        self._sizes = sizes
+        self._link = partial(Link, start_seconds=start_seconds)
+        self._scheduler = self._link("scheduler", shared.scheduler)
+        self._warp = self._link("warp", shared.warp)
+        self._pool = DetectorPool([self._link("detector", actor) for actor in shared.detectors])
+        self._outbox = Outbox()
+        self._stops: dict[str, threading.Event] = {}
+
+    def start(self, camera: Camera, checkpoint: Checkpoint, tracker: ActorHandle[Any]) -> None:
+        stop = self._stops[camera.name] = threading.Event()
+        arguments = camera, checkpoint, self._link("tracker", tracker), stop
+        threading.Thread(target=self._serve, args=arguments, name=camera.name, daemon=True).start()
+
+    def stop(self, names: list[str]) -> None:
+        for name in names:
+            self._stops.get(name, threading.Event()).set()
+
+    def collect(self) -> bytes:
+        """The reports so far. It always returns soon, so silence means that the actor is frozen."""
+        return pickle.dumps(self._outbox.take(), protocol=5)
+
+    def _serve(
+        self, camera: Camera, checkpoint: Checkpoint, tracker: Link, stop: threading.Event
+    ) -> None:
+        meter: Meter = defaultdict(float)
+        stages = Stages(
+            partial(self._scheduler.call, meter=meter),
+            PoolClient(self._pool, meter, camera.source.is_live),
+            partial(self._warp.call, meter=meter),
+            partial(tracker.call, meter=meter),
+        )
+        pipeline = Pipeline(camera, self._sizes, stages, checkpoint)
+        end, outcome = Condition(State.FINISHED), None
+        try:
+            self._follow(camera, self._batches(camera, checkpoint), pipeline, meter, stop)
+            if stop.is_set():
+                end.state = State.STOPPED
+        except Exception as error:
+            end = Condition(State.FAILED, describe(error))
+        try:
+            outcome = pipeline.flush()
+        except Exception as error:
+            end = Condition(State.FAILED, end.error or describe(error))
+        del self._stops[camera.name]
+        self._outbox.put(Report(camera.name, end, outcome), may_wait=0)
+
+    def _batches(self, camera: Camera, checkpoint: Checkpoint) -> Generator[Batch]:
+        sampler = Sampler(camera, self._sizes.long_side)
+        if camera.source.is_live:
+            return live_batches(camera, sampler, checkpoint.frame, checkpoint.time)
+        return recorded_batches(camera, sampler, checkpoint.frame)
+
+    def _follow(
+        self,
+        camera: Camera,
+        batches: Generator[Batch],
+        pipeline: Pipeline,
+        meter: Meter,
+        stop: threading.Event,
+    ) -> None:
+        may_wait = (
+            min(_GATHER_SECONDS, camera.max_delay / 10)
+            if camera.source.is_live
+            else _GATHER_SECONDS
+        )
+        reported, cpu_time = None, time.thread_time()
+        with closing(batches):
+            for batch in batches:
+                outcome = batch.run and pipeline.process(batch.run, batch.settle_before, batch.lag)
+                if outcome or batch.condition.dropped or batch.condition != reported:
+                    cpu_before, cpu_time = cpu_time, time.thread_time()
+                    meter["capture"] += batch.cpu_seconds + cpu_time - cpu_before
+                    report = Report(camera.name, batch.condition, outcome, dict(meter))
+                    self._outbox.put(report, may_wait)
+                    meter.clear()
+                    reported = batch.condition
+                if stop.is_set():
+                    return

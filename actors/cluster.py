@@ -1,0 +1,209 @@
+"""Starts a private Ray that stays on loopback, or joins one that is already running."""
+
+import logging
+import os
+import secrets
+import shutil
+import tempfile
+import threading
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, ClassVar
+from unittest import mock
+
+import psutil
+from filelock import FileLock, Timeout
+
+from afss.actors.stage import REAL_HOME
+from afss.engine import privacy
+from afss.engine.cores import usable_cores
+from afss.engine.errors import AfssError, describe
+
+privacy.silence_libraries()
+
+import ray  # noqa: E402
+from ray._private import ray_constants  # noqa: E402
+from ray._raylet import AuthenticationTokenLoader  # noqa: E402
+
+_FOLDER_PREFIX = "afss-ray-"
+# Ray puts its sockets in the folder, and a socket's path is short.
+_MAX_TEMP_ROOT_LENGTH = 24
+_OBJECT_STORE_BYTES = 512 << 20
+_MAX_LOG_FILES = 1000
+_TIDY_SECONDS = 600.0
+_DAEMONS = ("gcs_server", "raylet")
+
+_SETTINGS = {
+    # Despite its name, this is what keeps Ray off the LAN on Linux too.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_ROTATION_MAX_BYTES": str(1 << 20),
+    "RAY_ROTATION_BACKUP_COUNT": "1",
+    # An actor is one thread of work. Libraries that start their own only spin.
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "OPENCV_FOR_THREADS_NUM": "1",
+    # Buffers of frame size are reused, not mapped and zeroed anew for every message.
+    "MALLOC_MMAP_THRESHOLD_": str(4 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(16 << 20),
+    "MALLOC_ARENA_MAX": "2",
+}
+_SYSTEM_CONFIG = {
+    "worker_niceness": 0,
+    # It kills actors when any program fills the memory.
+    "memory_monitor_refresh_ms": 0,
+    # Up to this size a message costs less inline than through the object store.
+    "max_direct_call_object_size": 1 << 20,
+    "kill_worker_timeout_milliseconds": 1000,
+    "maximum_gcs_destroyed_actor_cached_count": 100,
+    "task_events_report_interval_ms": 0,
+    "enable_metrics_collection": False,
+    "event_stats": False,
+    "debug_dump_period_milliseconds": 0,
+    "raylet_report_resources_period_milliseconds": 1000,
+    "gcs_pull_resource_loads_period_milliseconds": 10000,
+    "kill_idle_workers_interval_ms": 2000,
+}
+
+
+class Cluster:
+    """The Ray that this process uses. Runs share it, and the last to leave stops it."""
+
+    _current: ClassVar["Cluster | None"] = None
+    _lock = threading.Lock()
+
+    def __init__(self, address: str | None) -> None:
+        self._users = 0
+        self._daemons: list[psutil.Process] = []
+        self._logs: Path | None = None
+        self._tidied_at = time.monotonic()
+        with ExitStack() as cleanup:
+            if not ray.is_initialized():
+                try:
+                    if address:
+                        cleanup.callback(ray.shutdown)
+                        _init(address=address)
+                    else:
+                        self._start_private(cleanup)
+                except Exception as error:
+                    action = f"join Ray at {address}" if address else "start Ray"
+                    raise AfssError(f"cannot {action}: {describe(error)}") from error
+            self._cleanup = cleanup.pop_all()
+
+    @classmethod
+    @contextmanager
+    def joined(cls, address: str | None) -> Iterator["Cluster"]:
+        with cls._lock:
+            cluster = cls._current = cls._current or cls(address)
+            cluster._users += 1
+        try:
+            yield cluster
+        finally:
+            with cls._lock:
+                cluster._users -= 1
+                if not cluster._users:
+                    cls._current = None
+                    cluster._cleanup.close()
+
+    @property
+    def is_private(self) -> bool:
+        return self._logs is not None
+
+    def check(self) -> None:
+        """Raise if the private Ray has died. Also keeps its logs few."""
+        for daemon in self._daemons:
+            if not daemon.is_running() or daemon.status() == psutil.STATUS_ZOMBIE:
+                raise AfssError(f"Ray died: its {daemon.info['name']} process ended")
+        if self._logs and time.monotonic() - self._tidied_at > _TIDY_SECONDS:
+            self._tidied_at = time.monotonic()
+            prune_logs(self._logs)
+
+    def _start_private(self, cleanup: ExitStack) -> None:
+        folder = cleanup.enter_context(_private_folder())
+        # Without this file in its home, Ray asks cloud metadata addresses where it is running.
+        (folder / "ray_bootstrap_config.yaml").write_text("{}")
+        environment = {
+            **_SETTINGS,
+            "HOME": str(folder),
+            REAL_HOME: str(Path.home()),
+            "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        }
+        earlier = set(psutil.Process().children())
+        AuthenticationTokenLoader.instance().reset_cache()
+        cleanup.callback(AuthenticationTokenLoader.instance().reset_cache)
+        started: list[psutil.Process] = []
+        cleanup.callback(_stop_private, started)
+        # Ray read the environment when it was imported, which the caller may have done.
+        with (
+            mock.patch.dict(os.environ, environment),
+            mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+        ):
+            _init(
+                address="local",
+                include_dashboard=False,
+                num_cpus=usable_cores(),
+                num_gpus=0,
+                object_store_memory=_OBJECT_STORE_BYTES,
+                _temp_dir=str(folder),
+                _system_config=dict(_SYSTEM_CONFIG),
+            )
+        for child in set(psutil.Process().children()) - earlier:
+            with suppress(psutil.Error):
+                child.info = child.as_dict(["name"])
+                if child.info["name"] in _DAEMONS:
+                    self._daemons.append(child)
+        started += self._daemons
+        self._logs = folder / "session_latest" / "logs"
+
+
+def _init(**arguments: Any) -> None:
+    """`ray.init`, with no chatter and with the caller's SIGTERM handler left in place."""
+    # Ray's logs record the command line, and with it any camera's password.
+    unnamed = mock.patch("ray._private.utils.get_entrypoint_name", lambda: "afss")
+    with (
+        warnings.catch_warnings(action="ignore"),
+        unnamed,
+        mock.patch("ray._private.utils.set_sigterm_handler"),
+    ):
+        ray.init(log_to_driver=False, logging_level=logging.ERROR, **arguments)
+
+
+def _stop_private(daemons: list[psutil.Process]) -> None:
+    workers = []
+    for daemon in daemons:
+        with suppress(psutil.Error):
+            workers += daemon.children(recursive=True)
+    ray.shutdown()
+    # A frozen worker cannot notice that Ray has gone.
+    for worker in workers:
+        with suppress(psutil.Error):
+            worker.kill()
+
+
+@contextmanager
+def _private_folder() -> Iterator[Path]:
+    """A temporary folder. Those that a killed run left behind are removed too."""
+    root = Path(tempfile.gettempdir())
+    root = root if len(os.fsencode(root)) <= _MAX_TEMP_ROOT_LENGTH else Path("/tmp")
+    for lock in root.glob(f"{_FOLDER_PREFIX}*/in-use"):
+        with suppress(Timeout, OSError):
+            if (lock.parent / "session_latest").exists():
+                with FileLock(lock, timeout=0):
+                    shutil.rmtree(lock.parent)
+    with (
+        tempfile.TemporaryDirectory(
+            prefix=_FOLDER_PREFIX, dir=root, ignore_cleanup_errors=True
+        ) as name,
+        FileLock(Path(name) / "in-use"),
+    ):
+        yield Path(name)
+
+
+def prune_logs(folder: Path, keep: int = _MAX_LOG_FILES) -> None:
+    """Every restarted actor leaves log files. Keep the newest."""
+    with suppress(OSError):
+        files = [path for path in folder.rglob("*worker*") if path.is_file()]
+        for path in sorted(files, key=lambda path: path.stat().st_mtime)[:-keep]:
+            path.unlink()

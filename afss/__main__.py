@@ -1,0 +1,3 @@
+from afss.cli import main
+
+main()

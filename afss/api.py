@@ -1,0 +1,34 @@
+"""The Python entry point."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from afss.config import Config
+from afss.config_file import load_config
+from afss.session import Session
+
+SourceLike = str | Path | int
+
+
+def track(
+    sources: SourceLike | Iterable[SourceLike] | Mapping[str, Any] = (),
+    *,
+    config: str | Path | Mapping[str, Any] | Config | None = None,
+    out: str | Path | None = None,
+    **settings: Any,
+) -> Session:
+    """Track objects in one source, several, or a mapping of camera names to sources.
+
+    `settings` are the top-level keys of a config, such as `model`, `classes`, `preset` or `policy`,
+    and take precedence over it. Nothing is written unless `out` or the config names a folder.
+
+        for result in afss.track("gate.mp4", classes=["person"]):
+            print(result.frame, [track.id for track in result.tracks])
+    """
+    if isinstance(sources, Mapping):
+        sources, settings["cameras"] = (), {**settings.get("cameras", {}), **sources}
+    if out is not None:
+        settings["output"] = {**settings.get("output", {}), "dir": out}
+    listed = [sources] if isinstance(sources, str | Path | int) else list(sources)
+    return Session(load_config(config, listed, **settings))

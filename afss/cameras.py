@@ -1,0 +1,138 @@
+"""Turns a config into cameras: names them, and settles each one's settings."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from afss.config import MAX_LIVE_CAMERAS, CameraConfig, CameraSettings, Config
+from afss.engine.camera import Camera
+from afss.engine.components import build
+from afss.engine.detectors.model import class_indices
+from afss.engine.errors import SourceError, UsageError
+from afss.engine.video.files import VideoFile, open_recording
+from afss.engine.video.sources import Kind, Source, parse_source, short_hash
+from afss.presets import DEFAULT_PRESET, PRESETS
+
+FILE_DELAY, LIVE_DELAY = 2.0, 0.5
+_PARTS = ("estimator", "policy", "warper", "tracker")
+
+
+@dataclass(frozen=True)
+class PlannedCamera:
+    """A camera whose classes are still names, as the model may not be known yet."""
+
+    camera: Camera
+    settings: CameraSettings
+
+    def for_classes(self, known: Sequence[str]) -> Camera:
+        wanted = self.settings.classes
+        return replace(self.camera, classes=class_indices(wanted, known) if wanted else None)
+
+    def recorded_settings(self) -> dict[str, Any]:
+        """For the summary. Only built-in parts show their options: others' may be secrets."""
+        settings = {key: value for key, value in self.settings if value is not None}
+        for role in _PARTS:
+            part = getattr(self.camera, role)
+            is_built_in = type(part).__module__.startswith("afss.")
+            if not (is_built_in and isinstance(settings[role], dict | str)):
+                settings[role] = type(part).__name__
+        plain: dict[str, Any] = json.loads(json.dumps(settings, default=str))
+        return plain
+
+    def probe(self) -> int | None:
+        """Raise now what would fail later. Returns a recording's declared length."""
+        source = self.camera.source
+        if source.kind in (Kind.STREAM, Kind.WEBCAM) or self.camera.node:
+            return None
+        recording = open_recording(Path(source.address), source.fps)
+        if source.is_live and not isinstance(recording, VideoFile):
+            raise SourceError(f"{source.label} is a folder; only a video file can be replayed")
+        return None if source.is_live else recording.frame_count
+
+
+def plan_cameras(config: Config) -> list[PlannedCamera]:
+    unnamed = _named(config.sources)
+    sections = {**unnamed, **config.cameras}
+    for name, uses in Counter(map(str.casefold, [*unnamed, *config.cameras])).items():
+        if uses > 1:
+            raise UsageError(f"two cameras are called {name!r}; name them under `cameras`")
+    if not sections:
+        raise UsageError("there is nothing to read: give a source, or a config with `cameras`")
+    planned = [plan_camera(name, sections[name], config) for name in sorted(sections)]
+    if sum(plan.camera.source.is_live for plan in planned) > MAX_LIVE_CAMERAS:
+        raise UsageError(f"one run takes at most {MAX_LIVE_CAMERAS} live cameras")
+    return planned
+
+
+def _named(texts: list[str]) -> dict[str, CameraConfig]:
+    """Sources that would share a name all get a suffix, so that their order does not matter."""
+    sources = list(map(parse_source, texts))
+    uses = Counter(source.default_name.casefold() for source in sources)
+    named = {}
+    for text, source in zip(texts, sources, strict=True):
+        name = source.default_name
+        if uses[name.casefold()] > 1:
+            name = f"{name}-{short_hash(source.label)}"
+        if name in named:
+            raise UsageError(f"{source.label} is given twice; name each use under `cameras`")
+        named[name] = CameraConfig(source=text)
+    return named
+
+
+def plan_camera(name: str, section: CameraConfig, config: Config) -> PlannedCamera:
+    settings = _settled(section, config)
+    try:
+        source = _source(section.source, settings)
+        parts = {role: build(role, getattr(settings, role)) for role in _PARTS}
+    except UsageError as error:
+        key = str(error).partition(":")[0].partition(".")[0]
+        if key in section.model_fields_set:
+            raise UsageError(f"cameras.{name}.{error}") from None
+        raise
+    if settings.max_delay is None:
+        settings.max_delay = LIVE_DELAY if source.is_live else FILE_DELAY
+    camera = Camera(
+        name,
+        source,
+        **parts,
+        classes=None,
+        max_delay=settings.max_delay,
+        sample_interval=settings.sample_interval or 0,
+        fast_decode=bool(settings.fast_decode),
+        max_fps=settings.max_fps,
+        priority=settings.priority or 1,
+        node=settings.node,
+    )
+    return PlannedCamera(camera, settings)
+
+
+def _source(text: str, settings: CameraSettings) -> Source:
+    kind = Kind.LOOP if settings.loop else Kind.REPLAY if settings.replay else Kind.RECORDING
+    return parse_source(text, kind, settings.fps)
+
+
+def _settled(section: CameraConfig, config: Config) -> CameraSettings:
+    """The preset, then the top level, then the camera's own keys. Its own preset comes between."""
+
+    def keys_of(level: CameraSettings) -> dict[str, Any]:
+        given = level.model_fields_set & CameraSettings.model_fields.keys()
+        return {key: getattr(level, key) for key in given}
+
+    preset = section.preset or config.preset or DEFAULT_PRESET
+    own_preset = PRESETS[section.preset] if section.preset else {}
+    settings: dict[str, Any] = {"preset": preset, **PRESETS[preset]}
+    for layer, refines in ((keys_of(config), True), (own_preset, False), (keys_of(section), True)):
+        for key, value in layer.items():
+            is_options = (
+                refines and key in _PARTS and isinstance(value, dict) and "type" not in value
+            )
+            settings[key] = _refined(settings.get(key), value) if is_options else value
+    return CameraSettings.model_construct(**settings)
+
+
+def _refined(part: Any, options: dict[str, Any]) -> dict[str, Any]:
+    """Options with no `type` adjust the part that was chosen so far."""
+    return {**(part if isinstance(part, dict) else {"type": part}), **options}

@@ -1,0 +1,169 @@
+"""The results folder of a run."""
+
+import logging
+import shutil
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Protocol
+
+import av
+import orjson
+from filelock import FileLock, Timeout
+
+from afss.config import OutputConfig
+from afss.engine.atomic import write_atomically
+from afss.engine.camera import Camera
+from afss.engine.errors import AfssError, UsageError
+from afss.outputs.formats import FORMATS
+from afss.outputs.track_files import (
+    RESUME_FILE,
+    ROTATED_PATTERN,
+    LiveTrackFiles,
+    TrackFiles,
+    rotate,
+)
+from afss.outputs.video import VIDEO_FILE, AnnotatedVideo
+from afss.results import FrameResult
+
+SUMMARY_FILE = "summary.json"
+_CAMERA_FILES = (*(form.file_name for form in FORMATS.values()), VIDEO_FILE, RESUME_FILE)
+_RETENTION_SECONDS = 30.0
+
+log = logging.getLogger("afss")
+
+
+class Writer(Protocol):
+    def write(self, results: Sequence[FrameResult]) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class ResultsFolder:
+    """A recording's results are all written or the run fails. A live camera's yield to the disk."""
+
+    def __init__(self, path: Path, config: OutputConfig, cameras: Sequence[Camera]) -> None:
+        """Only checks, and changes nothing until `open`."""
+        self.path, self._config = path.expanduser(), config
+        self._cameras = {camera.name: camera for camera in cameras}
+        self._writers: dict[str, list[Writer]] = {}
+        self._lock = FileLock(self.path / ".in-use", timeout=0, thread_local=False)
+        self._is_paused = False
+        self._pruned_at = -_RETENTION_SECONDS
+        self._is_service = all(camera.source.is_live for camera in cameras)
+        if "video" in config.formats and any(camera.source.is_live for camera in cameras):
+            raise UsageError("the `video` format is for recordings, not for live cameras")
+        if self.path.is_file():
+            raise UsageError(f"{self.path} is a file, not a folder for results")
+        if not config.overwrite and (earlier := self._in_the_way()):
+            raise UsageError(
+                f"{earlier[0]} holds earlier results; choose another --out, or add --overwrite"
+            )
+
+    def _in_the_way(self) -> list[Path]:
+        paths = [] if self._is_service else [self.path / SUMMARY_FILE]
+        for camera in self._cameras.values():
+            folder = self.path / camera.name
+            if not (camera.source.is_live and (folder / RESUME_FILE).exists()):
+                paths += [folder / name for name in _CAMERA_FILES]
+        return [path for path in paths if path.exists()]
+
+    def open(self) -> None:
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            self._lock.acquire()
+            if self._config.overwrite:
+                for path in self._in_the_way():
+                    path.unlink()
+            rotate([self.path / SUMMARY_FILE])
+        except Timeout:
+            raise UsageError(f"another run is writing to {self.path}") from None
+        except OSError as error:
+            raise self._failure(error) from None
+
+    def begin(self, camera: Camera) -> tuple[int, int]:
+        """The frame number and the ID from which this camera must go on."""
+        self._cameras[camera.name] = camera
+        if not camera.source.is_live:
+            return 0, 0
+        try:
+            files = LiveTrackFiles(self.path / camera.name, self._config)
+        except OSError as error:
+            raise self._failure(error) from None
+        self._writers[camera.name] = [files]
+        return files.last_frame, files.last_id
+
+    def write(self, name: str, results: Sequence[FrameResult]) -> bool:
+        """Returns whether they were recorded."""
+        camera = self._cameras[name]
+        try:
+            if camera.source.is_live:
+                self._prune()
+                self._require_room()
+            for writer in self._writers.get(name) or self._open_writers(camera):
+                writer.write(results)
+        except (OSError, av.FFmpegError) as error:
+            if not camera.source.is_live:
+                raise self._failure(error) from None
+            if not self._is_paused:
+                log.error("Recording stopped, and tracking goes on: %s", self._failure(error))
+            self._is_paused = True
+            return False
+        if self._is_paused and camera.source.is_live:
+            log.warning("Recording to %s has resumed", self.path)
+            self._is_paused = False
+        return True
+
+    def finish(self, name: str) -> None:
+        for writer in self._writers.pop(name, []):
+            try:
+                writer.close()
+            except (OSError, av.FFmpegError) as error:
+                log.error("%s: %s", name, self._failure(error))
+
+    def write_summary(self, summary: dict[str, Any]) -> None:
+        text = orjson.dumps(summary, option=orjson.OPT_INDENT_2)
+        try:
+            write_atomically(self.path / SUMMARY_FILE, text + b"\n")
+        except OSError as error:
+            if not self._is_service:
+                raise self._failure(error) from None
+
+    def close(self) -> None:
+        for name in list(self._writers):
+            self.finish(name)
+        if self._lock.is_locked:
+            with suppress(OSError):
+                Path(self._lock.lock_file).unlink()
+            self._lock.release()
+
+    def _open_writers(self, camera: Camera) -> list[Writer]:
+        folder = self.path / camera.name
+        writers = self._writers[camera.name] = [TrackFiles(folder, self._config)]
+        if "video" in self._config.formats:
+            writers.append(AnnotatedVideo(folder, camera.source))
+        return writers
+
+    def _require_room(self) -> None:
+        # Some room to spare keeps it from starting and stopping with every write.
+        floor = self._config.min_free_mb * (1.1 if self._is_paused else 1)
+        if shutil.disk_usage(self.path).free < floor * 1e6:
+            raise OSError(0, f"less than {self._config.min_free_mb:g} MB is free")
+
+    def _prune(self) -> None:
+        """Delete the oldest rotated files, but only under a retention that the user set."""
+        days, gigabytes = self._config.keep_days, self._config.keep_gb
+        if not (days or gigabytes) or time.monotonic() - self._pruned_at < _RETENTION_SECONDS:
+            return
+        self._pruned_at, kept_bytes = time.monotonic(), 0
+        rotated = self.path.glob(f"*/{ROTATED_PATTERN}")
+        for path in sorted(rotated, key=lambda path: path.name, reverse=True):
+            facts = path.stat()
+            kept_bytes += facts.st_size
+            is_old = days and time.time() - facts.st_mtime > days * 86400
+            if is_old or (gigabytes and kept_bytes > gigabytes * 1e9):
+                path.unlink()
+
+    def _failure(self, error: OSError | av.FFmpegError) -> AfssError:
+        return AfssError(f"cannot write to {self.path}: {error.strerror}")

@@ -1,0 +1,65 @@
+"""The file formats of per-frame tracks."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import msgpack
+import orjson
+
+from afss.engine.errors import UsageError
+from afss.results import FrameResult
+
+
+class TrackFormat(NamedTuple):
+    file_name: str
+    encode: Callable[[Sequence[FrameResult]], bytes]
+    is_text: bool = True
+
+
+def _jsonl(results: Sequence[FrameResult]) -> bytes:
+    option = orjson.OPT_APPEND_NEWLINE
+    return b"".join([orjson.dumps(result.to_record(), option=option) for result in results])
+
+
+def _mot(results: Sequence[FrameResult]) -> bytes:
+    # MOTChallenge counts pixels from 1.
+    return "".join(
+        [
+            f"{result.frame},{track_id},{x1 + 1:.1f},{y1 + 1:.1f},{x2 - x1:.1f},{y2 - y1:.1f},"
+            f"{score:.3f},-1,-1,-1\n"
+            for result in results
+            for track_id, _, score, (x1, y1, x2, y2) in result.tracks
+        ]
+    ).encode()
+
+
+def _msgpack(results: Sequence[FrameResult]) -> bytes:
+    return b"".join([msgpack.packb(result.to_record()) for result in results])
+
+
+FORMATS = {
+    "jsonl": TrackFormat("tracks.jsonl", _jsonl),
+    "mot": TrackFormat("tracks.txt", _mot),
+    "msgpack": TrackFormat("tracks.msgpack", _msgpack, is_text=False),
+}
+
+
+def read_results(path: str | Path) -> Iterator[FrameResult]:
+    """The results in a `.jsonl` or `.msgpack` file. A last record that was cut off is left out."""
+    path = Path(path)
+    if path.suffix.lower() not in (".jsonl", ".msgpack"):
+        raise UsageError(f"{path} is neither a .jsonl nor a .msgpack file")
+    with path.open("rb") as file:
+        try:
+            if path.suffix.lower() == ".msgpack":
+                yield from map(FrameResult.from_record, msgpack.Unpacker(file))
+            else:
+                lines = (
+                    line for line in file if line.rstrip().endswith(b"]}") or line.endswith(b"\n")
+                )
+                yield from (
+                    FrameResult.from_record(orjson.loads(line)) for line in lines if line.strip()
+                )
+        except (ValueError, KeyError, TypeError) as error:
+            raise UsageError(f"{path} does not hold AFSS results: {error}") from None

@@ -1,0 +1,59 @@
+"""What a run yields."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple
+
+from afss.engine.records import Action, Settled
+
+
+class Track(NamedTuple):
+    id: int
+    class_name: str
+    score: float
+    box: tuple[float, float, float, float]
+    """`(x1, y1, x2, y2)` in pixels of the picture as a player shows it."""
+
+
+@dataclass(frozen=True, slots=True)
+class FrameResult:
+    camera: str
+    frame: int
+    """Counted from 1."""
+    time: float
+    """Seconds into a file, or Unix time of arrival for a live source."""
+    action: Action
+    tracks: tuple[Track, ...]
+
+    def to_record(self) -> dict[str, Any]:
+        """As it is written to `tracks.jsonl` and `tracks.msgpack`."""
+        return {
+            "camera": self.camera,
+            "frame": self.frame,
+            "time": self.time,
+            "action": self.action.value,
+            "tracks": [
+                {"id": track_id, "class": class_name, "score": score, "box": box}
+                for track_id, class_name, score, box in self.tracks
+            ],
+        }
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "FrameResult":
+        tracks = tuple(
+            Track(track["id"], track["class"], track["score"], tuple(track["box"]))
+            for track in record["tracks"]
+        )
+        return cls(
+            record["camera"], record["frame"], record["time"], Action(record["action"]), tracks
+        )
+
+
+def frame_results(camera: str, settled: Settled, classes: Sequence[str]) -> Iterator[FrameResult]:
+    names = map(classes.__getitem__, settled.classes)
+    rows = zip(settled.ids, names, settled.scores, map(tuple, settled.boxes), strict=True)
+    tracks = map(Track._make, rows)
+    for moment, action, count in zip(settled.moments, settled.actions, settled.counts, strict=True):
+        stamp = round(moment.stamp, 6)
+        yield FrameResult(camera, moment.number, stamp, action, tuple(islice(tracks, count)))

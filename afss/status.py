@@ -1,0 +1,123 @@
+"""Running totals for each camera, which become `summary.json`."""
+
+import logging
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from afss.engine.feeds.batch import Condition, Shedding, State
+from afss.engine.pipeline import Outcome
+from afss.engine.records import Action
+
+FORMAT_VERSION = 1
+_MAX_ERRORS = 20
+_NOTICE_AFTER_SECONDS = 10.0
+_NOTICE_EVERY_SECONDS = 600.0
+_GIVEN_UP = {
+    Shedding.DETECTOR: "the detector runs less often than they need",
+    Shedding.FRAMES: "frames are being dropped",
+    Shedding.DECODING: "only key frames are being decoded",
+}
+
+log = logging.getLogger("afss")
+
+
+@dataclass
+class CameraStatus:
+    name: str
+    source: str
+    """Without its secrets."""
+    is_live: bool
+    state: State = State.WAITING
+    expected_frames: int | None = None
+    frames: int = 0
+    actions: Counter[Action] = field(default_factory=Counter)
+    drops: int = 0
+    unrecorded: int = 0
+    """Frames that had a result for which the disk had no room."""
+    errors: list[str] = field(default_factory=list)
+    """The latest distinct ones, oldest first."""
+    video_seconds: float = 0.0
+    detector_pixels: int = 0
+    need: float = 0.0
+    """Looks per second that it lately asked for, which compares across cameras."""
+    shedding: Shedding = Shedding.NOTHING
+    lag: float | None = None
+    """For a live camera, seconds from a frame's arrival to its result."""
+    cpu_seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    _first_time: float | None = field(default=None, repr=False)
+
+    @property
+    def has_failed(self) -> bool:
+        """A live camera's outages are part of its life, and no failure of the run."""
+        return self.state is State.FAILED or (bool(self.errors) and not self.is_live)
+
+    def _note_error(self, error: str, is_news: bool = False) -> None:
+        if is_news or error not in self.errors:
+            log.error("%s: %s", self.name, error)
+        self.errors = [*(other for other in self.errors if other != error), error][-_MAX_ERRORS:]
+
+    def note_condition(self, condition: Condition) -> None:
+        if self.state is State.OFFLINE and condition.state is State.RUNNING:
+            log.warning("%s: online", self.name)
+        if condition.error:
+            self._note_error(condition.error, is_news=condition.state is not self.state)
+        self.state, self.shedding = condition.state, condition.shedding
+        self.drops += condition.dropped
+
+    def note_outcome(self, outcome: Outcome) -> None:
+        moments = outcome.settled.moments
+        self.frames += len(moments)
+        self.actions.update(outcome.settled.actions)
+        self.detector_pixels += outcome.detector_pixels
+        self.need = outcome.need
+        if outcome.price > 1.5 and self.shedding is Shedding.NOTHING:
+            self.shedding = Shedding.DETECTOR
+        if outcome.detector_error:
+            self._note_error(outcome.detector_error)
+        if moments:
+            self._first_time = moments[0].time if self._first_time is None else self._first_time
+            self.video_seconds = moments[-1].time - self._first_time
+            self.lag = time.time() - moments[0].stamp if self.is_live else None
+
+    def to_record(self) -> dict[str, Any]:
+        return {
+            "source": self.source,
+            "state": self.state.value,
+            "frames": self.frames,
+            "actions": {action.value: self.actions[action] for action in Action},
+            "drops": self.drops,
+            "unrecorded": self.unrecorded,
+            "errors": self.errors,
+            "video_seconds": round(self.video_seconds, 3),
+            "detector_pixels": self.detector_pixels,
+            "need": round(self.need, 2),
+            "shedding": self.shedding.value,
+            "lag": self.lag and round(self.lag, 3),
+            "cpu_seconds": {role: round(spent, 3) for role, spent in self.cpu_seconds.items()},
+        }
+
+
+class OverloadNotice:
+    """Tells the operator of an overload that lasts, and again if it goes on or gets worse."""
+
+    def __init__(self) -> None:
+        self._calm_at = time.monotonic()
+        self._told_at: dict[Shedding, float] = {}
+
+    def review(self, cameras: Iterable[CameraStatus]) -> None:
+        levels, now = {camera.shedding for camera in cameras}, time.monotonic()
+        worst = next((level for level in reversed(_GIVEN_UP) if level in levels), None)
+        if worst is None:
+            self._calm_at = now
+        elif now - self._calm_at > _NOTICE_AFTER_SECONDS and (
+            worst not in self._told_at or now - self._told_at[worst] > _NOTICE_EVERY_SECONDS
+        ):
+            self._told_at[worst] = now
+            log.warning(
+                "This box is too small for its cameras: %s. Use their substreams, the `fast` "
+                "preset or fewer cameras",
+                _GIVEN_UP[worst],
+            )

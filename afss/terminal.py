@@ -1,0 +1,145 @@
+"""A run as the terminal shows it: progress, notices and a closing summary."""
+
+import logging
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+from afss.cameras import plan_cameras
+from afss.config import Config
+from afss.engine.errors import SourceError
+from afss.engine.feeds.batch import State
+from afss.engine.records import Action
+from afss.session import Session
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_MAX_TABLE_ROWS = 40
+# A log gets a line of progress now and then, where a terminal gets a bar.
+_REFRESH_SECONDS, _LOG_LINE_SECONDS = 0.5, 60.0
+
+errors = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        is_error = record.levelno >= logging.ERROR
+        prefix, style = ("Error: ", "red") if is_error else ("", "yellow")
+        errors.print(f"{prefix}{record.getMessage()}", style=style)
+
+
+def run_in_terminal(config: Config) -> int:
+    """Returns the exit status."""
+    log = logging.getLogger("afss")
+    log.handlers, log.propagate = [_Notices()], False
+    if not config.output.dir and not any(p.camera.source.is_live for p in plan_cameras(config)):
+        config.output.dir = _unused_folder()
+    for number in _STOP_SIGNALS:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        session = _prepared(config)
+    except KeyboardInterrupt:
+        return 0
+    for number in _STOP_SIGNALS:
+        signal.signal(number, lambda *_: session.stop())
+    try:
+        with _progress_of(session):
+            for _ in session:
+                pass
+    except SourceError:
+        # Each was shown when it happened.
+        return 1
+    finally:
+        if any(status.state is not State.WAITING for status in session.cameras.values()):
+            _print_summary(session)
+    return 0
+
+
+def _unused_folder() -> Path:
+    names = (f"results-{number}" if number > 1 else "results" for number in count(1))
+    return next(Path(name) for name in names if not Path(name).exists())
+
+
+def _bar() -> Progress:
+    return Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(bar_width=24),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+        console=errors,
+        transient=True,
+        refresh_per_second=1 / _REFRESH_SECONDS,
+        disable=not errors.is_terminal,
+    )
+
+
+def _prepared(config: Config) -> Session:
+    with _bar() as bar:
+        task, steps = bar.add_task("Starting", total=1, visible=False), set()
+
+        def show(step: str, done: float) -> None:
+            bar.update(task, description=step, completed=done, visible=True)
+            if not errors.is_terminal and step not in steps and step != "Preparing the model":
+                errors.print(f"{step} (first use of this model)")
+            steps.add(step)
+
+        return Session(config, show)
+
+
+@contextmanager
+def _progress_of(session: Session) -> Iterator[None]:
+    done = threading.Event()
+    cameras = session.cameras
+    expected = [status.expected_frames for status in cameras.values() if not status.has_failed]
+    total = sum(filter(None, expected)) if all(expected) else None
+
+    def refresh() -> None:
+        while not done.wait(_REFRESH_SECONDS if errors.is_terminal else _LOG_LINE_SECONDS):
+            statuses = list(cameras.values())
+            frames, drops = sum(s.frames for s in statuses), sum(s.drops for s in statuses)
+            states = [status.state for status in statuses]
+            parts = [f"{states.count(state)} {state}" for state in State if state in states]
+            text = f"{', '.join(parts)}; {frames} frames" + (f", {drops} dropped" if drops else "")
+            bar.update(task, description=text, completed=frames)
+            if not errors.is_terminal:
+                errors.print(text)
+
+    with _bar() as bar:
+        task = bar.add_task("Starting", total=total)
+        threading.Thread(target=refresh, daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
+
+
+def _print_summary(session: Session) -> None:
+    table = Table("Camera", "State", box=None, pad_edge=False)
+    for heading in ("Frames", *Action, "Dropped"):
+        table.add_column(heading, justify="right")
+    statuses = sorted(session.cameras.values(), key=lambda status: not status.has_failed)
+    for status in statuses[:_MAX_TABLE_ROWS]:
+        shares = (f"{status.actions[action] / (status.frames or 1):.0%}" for action in Action)
+        table.add_row(
+            Text(status.name), status.state, str(status.frames), *shares, str(status.drops)
+        )
+    console = Console(highlight=False, markup=False, emoji=False)
+    console.print(table)
+    if len(statuses) > _MAX_TABLE_ROWS:
+        console.print(f"and {len(statuses) - _MAX_TABLE_ROWS} more cameras")
+    video, model = sum(status.video_seconds for status in statuses), session.model
+    lines = [
+        f"{video:.0f} s of video in {session.summary['seconds']:.1f} s, "
+        f"with {model.name} ({model.precision}).",
+        f"Results: {session.folder.path}"
+        if session.folder
+        else "Nothing was recorded; add --out DIR.",
+    ]
+    console.print("\n".join(lines), soft_wrap=True)

@@ -1,0 +1,1 @@
+"""Measurements of AFSS beside its peers. See docs/benchmarks.md."""

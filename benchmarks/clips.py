@@ -1,0 +1,145 @@
+"""The footage under test, and the forms in which the benchmarks need it."""
+
+import json
+import subprocess
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from pathlib import Path
+
+import av
+import numpy as np
+
+from afss.engine.geometry import Array
+from afss.engine.video.files import open_file
+
+VIDEO_SUFFIXES = {".mp4", ".mkv", ".mov", ".avi", ".ts"}
+
+
+@dataclass(frozen=True)
+class Clip:
+    path: Path
+
+    @property
+    def name(self) -> str:
+        return self.path.stem
+
+    @property
+    def truth(self) -> Path | None:
+        """MOTChallenge ground truth, if the clip has any."""
+        path = self.path.with_suffix(".gt.txt")
+        return path if path.exists() else None
+
+    @cached_property
+    def _header(self) -> tuple[int, Fraction, tuple[int, int]]:
+        with open_file(self.path) as container:
+            stream = container.streams.video[0]
+            frames = sum(packet.size > 0 for packet in container.demux(stream))
+            return frames, stream.average_rate or Fraction(25), (stream.width, stream.height)
+
+    @property
+    def frames(self) -> int:
+        return self._header[0]
+
+    @property
+    def fps(self) -> float:
+        return float(self._header[1])
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self._header[2]
+
+    @property
+    def seconds(self) -> float:
+        return self.frames / self.fps
+
+
+@dataclass(frozen=True)
+class ClipSet:
+    name: str
+    clips: tuple[Clip, ...]
+    classes: tuple[str, ...]
+
+
+def find_sets(folder: Path) -> dict[str, ClipSet]:
+    """Clips with ground truth are `labelled`. `sets.json` groups others; the rest are `other`."""
+    clips = {
+        path.stem: Clip(path.absolute())
+        for path in sorted(folder.iterdir())
+        if path.suffix.lower() in VIDEO_SUFFIXES
+    }
+    labelled = tuple(clips.pop(name) for name in list(clips) if clips[name].truth)
+    sets = [ClipSet("labelled", labelled, ("person",))]
+    for name, group in json.loads(Path(__file__).with_name("sets.json").read_text()).items():
+        members = tuple(clips.pop(clip) for clip in group["clips"] if clip in clips)
+        sets.append(ClipSet(name, members, tuple(group["classes"])))
+    sets.append(ClipSet("other", tuple(clips.values()), ("person", "car")))
+    return {clip_set.name: clip_set for clip_set in sets if clip_set.clips}
+
+
+def looped(clip: Clip, seconds: float, target: Path) -> Path:
+    """The clip repeated, or cut, to this length, with no new encoding."""
+    if not target.exists():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        frames = round(seconds * clip.fps)
+        arguments = [
+            "-stream_loop",
+            "-1",
+            "-i",
+            clip.path,
+            "-an",
+            "-c",
+            "copy",
+            "-frames:v",
+            frames,
+        ]
+        _ffmpeg(*arguments, target=target)
+    return target
+
+
+def _ffmpeg(*arguments: object, target: Path) -> None:
+    partial = target.with_name(f"partial-{target.name}")
+    subprocess.run(["ffmpeg", "-v", "error", "-y", *map(str, arguments), partial], check=True)
+    partial.rename(target)
+
+
+VARIANTS = {
+    "mirrored": "hflip",
+    "reversed": "reverse",
+    "three-quarters": "scale=trunc(iw*3/8)*2:trunc(ih*3/8)*2",
+    "1080p": "scale=-2:1080",
+    "h265": "null",
+}
+
+
+def variant(clip: Clip, kind: str, folder: Path) -> Clip:
+    """A changed copy of the clip and its ground truth, encoded as a camera would."""
+    target = folder / kind / f"{clip.name}.mp4"
+    if target.exists():
+        return Clip(target)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(clip.path)) as container:
+        bit_rate = container.bit_rate
+    # The same bits per pixel as the original, except where a camera would use fewer.
+    bit_rate *= {"three-quarters": 0.5625, "1080p": 1080 / clip.size[1], "h265": 0.7}.get(kind, 1)
+    codec = ["libx265", "-x265-params", "log-level=none"] if kind == "h265" else ["libx264"]
+    _ffmpeg(
+        *("-i", clip.path, "-an", "-vf", VARIANTS[kind], "-c:v", *codec, "-preset", "veryfast"),
+        *("-b:v", round(bit_rate), "-bf", 0, "-g", round(2 * clip.fps), "-pix_fmt", "yuv420p"),
+        target=target,
+    )
+    changed = Clip(target)
+    if clip.truth:
+        rows = np.loadtxt(clip.truth, delimiter=",", ndmin=2)
+        np.savetxt(target.with_suffix(".gt.txt"), _moved(rows, kind, clip, changed), "%g", ",")
+    return changed
+
+
+def _moved(rows: Array, kind: str, original: Clip, changed: Clip) -> Array:
+    rows[:, 2:6] *= np.divide(changed.size * 2, original.size * 2)
+    if kind == "mirrored":
+        # MOTChallenge counts pixels from 1.
+        rows[:, 2] = original.size[0] + 2 - rows[:, 2] - rows[:, 4]
+    if kind == "reversed":
+        rows[:, 0] = original.frames + 1 - rows[:, 0]
+    return rows

@@ -1,0 +1,150 @@
+"""The systems that AFSS is compared with, each on one thread.
+
+Their tracks are cached, as they never change. Their cost is timed afresh on a sample of frames.
+"""
+
+import hashlib
+import shutil
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from afss.engine import privacy
+from afss.engine.geometry import Array
+from benchmarks.clips import Clip
+
+_NO_TRACKS = np.empty((0, 5))
+
+
+@dataclass(frozen=True)
+class Peer:
+    """Ultralytics `track` with ByteTrack, or its detector under Norfair if `norfair_hz` is set."""
+
+    int8: bool = False
+    imgsz: int = 640
+    vid_stride: int = 1
+    norfair_hz: float | None = None
+
+    @property
+    def family(self) -> str:
+        return "Norfair" if self.norfair_hz else "Ultralytics INT8" if self.int8 else "Stock peer"
+
+    @property
+    def name(self) -> str:
+        if self.norfair_hz:
+            return f"{self.family} {self.imgsz}, {self.norfair_hz:g} Hz"
+        return f"{self.family} {self.imgsz}, stride {self.vid_stride}" if self.int8 else self.family
+
+
+STOCK = Peer()
+TUNED = [
+    *(Peer(True, size, stride) for size in (640, 448, 320) for stride in (1, 2, 3)),
+    *(Peer(True, size, norfair_hz=hz) for size in (640, 448, 320) for hz in (5, 10)),
+]
+
+
+def digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:12]
+
+
+class PeerRunner:
+    def __init__(self, weights: Path, cache: Path) -> None:
+        privacy.isolate_ultralytics()
+        self._weights, self._cache = weights, cache / f"peers-{digest(weights)}"
+        self._cache.mkdir(parents=True, exist_ok=True)
+
+    def tracks(self, peer: Peer, clip: Clip, classes: tuple[str, ...]) -> Array:
+        """One pass over the clip, as rows of `[frame, id, x1, y1, x2, y2]`."""
+        path = self._cache / f"{peer.name}-{digest(clip.path)}-{'-'.join(classes)}.npy"
+        if not path.exists():
+            frames = enumerate(self._frames(peer, clip, classes), 1)
+            np.save(path, np.concatenate([np.insert(rows, 0, n, axis=1) for n, rows in frames]))
+        return np.load(path)
+
+    def cost(self, peer: Peer, clip: Clip, classes: tuple[str, ...], seconds: float) -> float:
+        """CPU milliseconds per second of video, decoding included and warm-up left out."""
+        frames = self._frames(peer, clip, classes)
+        warm_up = len(list(islice(frames, 6)))
+        count = min(max(round(seconds * clip.fps / 6), 1) * 6, clip.frames - warm_up)
+        started = time.process_time()
+        count = sum(1 for _ in islice(frames, count))
+        return 1000 * (time.process_time() - started) / (count / clip.fps)
+
+    def model(self, peer: Peer, size: tuple[int, int]) -> tuple[Any, dict[str, Any]]:
+        """The peer's YOLO for pictures of this size, and the arguments that it needs."""
+        import torch
+        from ultralytics import YOLO
+
+        shape = [-(-side * peer.imgsz // max(size) // 32) * 32 for side in size[::-1]]
+        model = YOLO(self._int8_export(shape) if peer.int8 else self._weights, task="detect")
+        arguments = {"imgsz": shape if peer.int8 else peer.imgsz, "verbose": False, "device": "cpu"}
+        # Ultralytics sets the thread counts when it first predicts.
+        model.add_callback("on_predict_start", lambda _: torch.set_num_threads(1))
+        cv2.setNumThreads(1)
+        return model, arguments
+
+    def _int8_export(self, shape: list[int]) -> Path:
+        """Ultralytics' own export, for one shape as that is fastest, calibrated as AFSS is."""
+        from ultralytics import YOLO
+
+        from afss.engine.detectors.calibration import calibration_images
+
+        folder = self._cache / f"{shape[1]}x{shape[0]}"
+        export = folder / "model_int8_openvino_model"
+        if not (export / "metadata.yaml").exists():
+            (folder / "images").mkdir(parents=True, exist_ok=True)
+            for index, image in enumerate(calibration_images((448, 448))):
+                cv2.imwrite(str(folder / "images" / f"{index}.jpg"), image[..., ::-1])
+            model = YOLO(shutil.copyfile(self._weights, folder / "model.pt"))
+            data = folder / "data.yaml"
+            data.write_text(f"path: {folder}\ntrain: images\nval: images\nnc: {len(model.names)}\n")
+            model.export(format="openvino", quantize=8, imgsz=shape, data=str(data), verbose=False)
+        return export
+
+    def _frames(self, peer: Peer, clip: Clip, classes: tuple[str, ...]) -> Iterator[Array]:
+        """For each frame, rows of `[id, x1, y1, x2, y2]`."""
+        model, arguments = self.model(peer, clip.size)
+        arguments["classes"] = [index for index, name in model.names.items() if name in classes]
+        if peer.norfair_hz:
+            period = max(1, round(clip.fps / peer.norfair_hz))
+            yield from _norfair(model, arguments, _images(clip, period), period, clip.fps)
+            return
+        held = _NO_TRACKS
+        for image in _images(clip, peer.vid_stride):
+            if image is not None:
+                boxes = model.track(image, persist=True, tracker="bytetrack.yaml", **arguments)
+                data = boxes[0].boxes.data.numpy()
+                held = data[:, [4, 0, 1, 2, 3]] if boxes[0].boxes.is_track else _NO_TRACKS
+            yield held
+
+
+def _images(clip: Clip, stride: int) -> Iterator[Array | None]:
+    """Reads as Ultralytics does: every frame is decoded, and every `stride`th converted."""
+    capture = cv2.VideoCapture(str(clip.path), cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
+    index = 0
+    while capture.grab():
+        yield None if index % stride else capture.retrieve()[1]
+        index += 1
+
+
+def _norfair(
+    model: Any, arguments: dict[str, Any], images: Iterator[Array | None], period: int, fps: float
+) -> Iterator[Array]:
+    from norfair import Detection, Tracker
+
+    tracker = Tracker(
+        "iou", 0.8, hit_counter_max=max(round(fps * 0.6), 2 * period), initialization_delay=period
+    )
+    for image in images:
+        if image is None:
+            objects = tracker.update()
+        else:
+            boxes = model.predict(image, conf=0.3, **arguments)[0].boxes.xyxy.numpy()
+            objects = tracker.update([Detection(box.reshape(2, 2)) for box in boxes], period)
+        yield np.array([[item.id, *item.estimate.ravel()] for item in objects]).reshape(-1, 5)

@@ -1,0 +1,93 @@
+"""Accuracy: TrackEval against ground truth, and agreement with a reference where there is none."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from afss.engine.geometry import Array, iou
+from benchmarks.clips import Clip
+
+Scores = dict[str, float]
+MIN_TRACK_SECONDS = 1.0
+
+
+def read_tracks(path: Path) -> Array:
+    """A MOTChallenge file as rows of `[frame, id, x1, y1, x2, y2]`."""
+    if not path.stat().st_size:
+        return np.empty((0, 6))
+    rows = np.loadtxt(path, delimiter=",", ndmin=2)[:, :6]
+    rows[:, 2:4] -= 1
+    rows[:, 4:] += rows[:, 2:4]
+    return rows
+
+
+def passes(tracks: Array, clip: Clip, frames: int) -> list[Array]:
+    """Each whole pass of a looped clip, with frames counted from 1."""
+    whole = []
+    for start in range(0, max(frames - clip.frames, 0) + 1, clip.frames):
+        rows = tracks[(tracks[:, 0] > start) & (tracks[:, 0] <= start + clip.frames)]
+        whole.append(rows - (start, 0, 0, 0, 0, 0))
+    return whole
+
+
+def against_truth(tracks: Array, clip: Clip) -> Scores:
+    """HOTA, MOTA and IDF1 in percent, with MOT17's handling of distractors."""
+    import trackeval
+
+    with tempfile.TemporaryDirectory() as folder:
+        (Path(folder) / "run").mkdir()
+        rows = np.ones((len(tracks), 10)) * (0, 0, 0, 0, 0, 0, 1, -1, -1, -1)
+        rows[:, :2], rows[:, 2:4] = tracks[:, :2], tracks[:, 2:4] + 1
+        rows[:, 4:6] = tracks[:, 4:6] - tracks[:, 2:4]
+        np.savetxt(Path(folder) / "run" / "clip.txt", rows, "%.8g", ",")
+        dataset = trackeval.datasets.MotChallenge2DBox(
+            {
+                "GT_LOC_FORMAT": str(clip.truth).replace("{", "{{").replace("}", "}}"),
+                "TRACKERS_FOLDER": folder,
+                "TRACKER_SUB_FOLDER": "",
+                "SKIP_SPLIT_FOL": True,
+                "SEQ_INFO": {"clip": clip.frames},
+                "PRINT_CONFIG": False,
+            }
+        )
+        data = dataset.get_preprocessed_seq_data(
+            dataset.get_raw_seq_data("run", "clip"), "pedestrian"
+        )
+    quiet = {"PRINT_CONFIG": False}
+    return {
+        "HOTA": 100 * float(trackeval.metrics.HOTA().eval_sequence(data)["HOTA"].mean()),
+        "MOTA": 100 * float(trackeval.metrics.CLEAR(quiet).eval_sequence(data)["MOTA"]),
+        "IDF1": 100 * float(trackeval.metrics.Identity(quiet).eval_sequence(data)["IDF1"]),
+    }
+
+
+def found_tracks(wanted: Array, boxes: Array, fps: float) -> tuple[int, int]:
+    """Of the tracks in `wanted` that last a second: how many `boxes` find, and how many there are.
+
+    A track is found if a box covers it at IoU 0.5 in at least half of its frames.
+    """
+    covered = np.zeros(len(wanted), bool)
+    for frame in np.unique(wanted[:, 0]):
+        here = wanted[:, 0] == frame
+        overlap = iou(wanted[here, 2:], boxes[boxes[:, 0] == frame, 2:])
+        covered[here] = overlap.max(axis=1, initial=0) >= 0.5
+    tracks = [covered[wanted[:, 1] == track] for track in np.unique(wanted[:, 1])]
+    lasting = [track for track in tracks if len(track) >= MIN_TRACK_SECONDS * fps]
+    return sum(track.mean() >= 0.5 for track in lasting), len(lasting)
+
+
+def against_reference(tracks: Array, reference: Array, clip: Clip) -> Scores:
+    """The two shares, in percent, whose lesser is the agreement."""
+    recall, precision = (
+        100 * found / total if total else 100.0
+        for found, total in (
+            found_tracks(reference, tracks, clip.fps),
+            found_tracks(tracks, reference, clip.fps),
+        )
+    )
+    return {"found": recall, "confirmed": precision, "agreement": min(recall, precision)}
+
+
+def mean_scores(scores: list[Scores]) -> Scores:
+    return {name: float(np.mean([score[name] for score in scores])) for name in scores[0]}

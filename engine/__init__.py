@@ -1,0 +1,1 @@
+"""The algorithms and video I/O: plain Python that knows nothing of Ray."""

@@ -1,0 +1,25 @@
+"""Everything that the engine needs to know about one camera."""
+
+from dataclasses import dataclass, field
+
+from afss.engine.interfaces import Estimator, Policy, Tracker, Warper
+from afss.engine.video.sources import Source
+
+
+@dataclass(frozen=True, slots=True)
+class Camera:
+    """The parts are patterns: each run of the camera works on its own copies."""
+
+    name: str
+    source: Source
+    estimator: Estimator = field(repr=False)
+    policy: Policy = field(repr=False)
+    warper: Warper = field(repr=False)
+    tracker: Tracker = field(repr=False)
+    classes: tuple[int, ...] | None
+    max_delay: float
+    sample_interval: float
+    fast_decode: bool
+    max_fps: float | None = None
+    priority: float = 1.0
+    node: str | None = None

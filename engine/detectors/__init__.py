@@ -1,0 +1,1 @@
+"""Detectors, their input and their preparation."""

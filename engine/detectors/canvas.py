@@ -1,0 +1,165 @@
+"""Packs the regions that a policy asks for into one detector input, and maps boxes back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import ceil
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from afss.engine.geometry import Array, Size, areas, whole_frame
+from afss.engine.records import Decision, Detections, Region
+from afss.engine.video.picture import Picture, stacked
+
+_GAP = 8
+_PADDING_YUV = (114, 128, 128)
+# Shrinking this much to fit a smaller canvas loses less than the larger one costs.
+_FIT_FACTORS = (1.2, 1.1, 1.0, 0.9)
+_EDGE_PIXELS = 2.0
+
+LADDER: tuple[Size, ...] = (
+    (128, 128),
+    (192, 160),
+    (256, 192),
+    (320, 192),
+    (320, 256),
+    (384, 288),
+    (448, 256),
+    (512, 384),
+    (544, 320),
+    (640, 384),
+    (640, 480),
+    (896, 512),
+    (896, 672),
+)
+"""Input sizes to choose from. They are few, as a model compiled for one size is the fastest."""
+
+
+@dataclass(frozen=True, slots=True)
+class InputSizes:
+    """The inputs that a model takes."""
+
+    long_side: int
+    """The zoom at which it sees a whole picture best."""
+    smaller: tuple[Size, ...] = ()
+    stride: int = 32
+    only: Size | None = None
+    """Set for a model that was exported for one size."""
+
+    def usual(self) -> list[Size]:
+        """The sizes worth compiling before the first frame."""
+        return [self.only] if self.only else list(self.smaller)
+
+    def for_picture(self, size: Size) -> list[Size]:
+        """Canvases by rising cost. The last holds the whole picture at full zoom."""
+        if self.only:
+            return [self.only]
+        steps = (ceil(side * self.long_side / max(size) / self.stride) for side in size)
+        width, height = (step * self.stride for step in steps)
+        shapes = [shape[::-1] if height > width else shape for shape in self.smaller]
+        cheaper = [shape for shape in shapes if shape[0] * shape[1] < width * height]
+        return [*sorted(cheaper, key=lambda shape: shape[0] * shape[1]), (width, height)]
+
+
+class Tile(NamedTuple):
+    source: tuple[float, float, float, float]
+    target: tuple[int, int, int, int]
+
+
+@dataclass(slots=True)
+class Canvas:
+    """One detector input. It travels as I420, which is half the bytes of RGB."""
+
+    pixels: Array
+    tiles: list[Tile]
+    picture_size: Size
+
+    @property
+    def area(self) -> int:
+        return self.pixels.size * 2 // 3
+
+    @property
+    def regions(self) -> Array:
+        return np.array([tile.source for tile in self.tiles], float)
+
+    def rgb(self) -> Array:
+        return cv2.cvtColor(self.pixels, cv2.COLOR_YUV2RGB_I420)
+
+    def to_picture(self, found: Detections) -> Detections:
+        """Move boxes into the picture's pixels, less those of objects that a tile's edge cut."""
+        sources, targets = self.regions, np.array([tile.target for tile in self.tiles], float)
+        centres = (found.boxes[:, None, :2] + found.boxes[:, None, 2:]) / 2
+        holds = ((centres >= targets[:, :2]) & (centres < targets[:, 2:])).all(axis=2)
+        owner = holds.argmax(axis=1)
+        source, target = sources[owner], targets[owner]
+        margins = (found.boxes - target) * (1, 1, -1, -1)
+        inner_edges = source != whole_frame(self.picture_size)
+        is_cut = (inner_edges & (margins < _EDGE_PIXELS)).any(axis=1)
+        near, far = [0, 1, 0, 1], [2, 3, 2, 3]
+        within = (found.boxes - target[:, near]) / (target[:, far] - target[:, near])
+        boxes = source[:, near] + within.clip(0, 1) * (source[:, far] - source[:, near])
+        moved = Detections(boxes, found.scores, found.classes, found.appearance)
+        return moved[holds.any(axis=1) & ~is_cut & (areas(boxes) > 0)]
+
+
+def compose(picture: Picture, decision: Decision, sizes: InputSizes) -> Canvas:
+    """The cheapest canvas that shows what the decision asks for."""
+    (width, height), tiles = lay_out(picture.size, decision, sizes)
+    planes = [
+        np.full((height // step, width // step), value, np.uint8)
+        for value, step in zip(_PADDING_YUV, (1, 2, 2), strict=True)
+    ]
+    for source, (x1, y1, x2, y2) in tiles:
+        crops = picture.crop(source, (x2 - x1, y2 - y1))
+        for plane, crop, step in zip(planes, crops, (1, 2, 2), strict=True):
+            plane[y1 // step : y2 // step, x1 // step : x2 // step] = crop
+    return Canvas(stacked(planes), tiles, picture.size)
+
+
+def lay_out(size: Size, decision: Decision, sizes: InputSizes) -> tuple[Size, list[Tile]]:
+    canvases = sizes.for_picture(size)
+    wanted = min(decision.zoom, sizes.long_side) / max(size)
+    for canvas in canvases:
+        scale = min(canvas[0] / size[0], canvas[1] / size[1], sizes.long_side / max(size))
+        if scale >= wanted * _FIT_FACTORS[-1] or canvas == canvases[-1]:
+            break
+        if tiles := _packed(decision.regions, canvas, max(size), sizes.long_side):
+            return canvas, tiles
+    width, height = (_even(side * scale) for side in size)
+    left, top = (canvas[0] - width) // 4 * 2, (canvas[1] - height) // 4 * 2
+    return canvas, [Tile((0, 0, *size), (left, top, left + width, top + height))]
+
+
+def _even(length: float) -> int:
+    return max(2, round(length / 2) * 2)
+
+
+def _packed(regions: Sequence[Region], canvas: Size, long_side: int, max_zoom: int) -> list[Tile]:
+    """The regions on the canvas, as large as fits. Empty if they do not fit."""
+    for factor in _FIT_FACTORS if regions else ():
+        shapes = []
+        for (x1, y1, x2, y2), zoom in regions:
+            scale = min(min(zoom, max_zoom) * factor, max_zoom) / long_side
+            shapes.append((_even((x2 - x1) * scale), _even((y2 - y1) * scale)))
+        if targets := _place(shapes, canvas):
+            return [Tile(r.box, target) for r, target in zip(regions, targets, strict=True)]
+    return []
+
+
+def _place(shapes: list[Size], canvas: Size) -> list[tuple[int, int, int, int]]:
+    """Guillotine packing: tallest first, each into the smallest free space that holds it."""
+    if sum(width * height for width, height in shapes) > canvas[0] * canvas[1]:
+        return []
+    free = [(0, 0, canvas[0] + _GAP, canvas[1] + _GAP)]
+    placed = {}
+    for index in sorted(range(len(shapes)), key=lambda index: -shapes[index][1]):
+        width, height = shapes[index][0] + _GAP, shapes[index][1] + _GAP
+        spaces = [space for space in free if space[2] >= width and space[3] >= height]
+        if not spaces:
+            return []
+        x, y, room_x, room_y = space = min(spaces, key=lambda space: space[2] * space[3])
+        free.remove(space)
+        free += [(x + width, y, room_x - width, height), (x, y + height, room_x, room_y - height)]
+        placed[index] = (x, y, x + width - _GAP, y + height - _GAP)
+    return [placed[index] for index in range(len(shapes))]

@@ -1,0 +1,54 @@
+"""A detector as the engine hands it around: described, and not yet loaded."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from functools import partial
+
+from afss.engine.detectors.canvas import LADDER, InputSizes
+from afss.engine.errors import UsageError
+from afss.engine.interfaces import Detector
+
+DEFAULT_INPUT_SIZE = 640
+
+
+@dataclass(frozen=True, slots=True)
+class Model:
+    name: str
+    classes: tuple[str, ...]
+    sizes: InputSizes
+    precision: str
+    load: Callable[[], Detector] = field(repr=False)
+    """Picklable with all that it needs, so that it works on a node with no shared disk."""
+
+    @classmethod
+    def of(cls, detector: Detector, input_size: int | None = None) -> "Model":
+        """A user's own detector."""
+        sizes = InputSizes(input_size or DEFAULT_INPUT_SIZE, LADDER)
+        load = partial(_itself, detector)
+        return cls(type(detector).__name__, tuple(detector.classes), sizes, "its own", load)
+
+
+def _itself(detector: Detector) -> Detector:
+    return detector
+
+
+def class_indices(wanted: Sequence[str], known: Sequence[str]) -> tuple[int, ...]:
+    """Classes are named in any letter case, with spaces or underscores, or given by number."""
+
+    def plain(name: str) -> str:
+        return name.strip().casefold().replace("_", " ")
+
+    names = [plain(name) for name in known]
+    indices: set[int] = set()
+    for name in wanted:
+        if plain(name) in names:
+            indices.update(index for index, other in enumerate(names) if other == plain(name))
+        elif name.isdecimal() and int(name) < len(known):
+            indices.add(int(name))
+        else:
+            near = get_close_matches(plain(name), known, n=1)
+            listed = ", ".join(known[:12]) + (", ..." if len(known) > 12 else "")
+            hint = f"did you mean {near[0]!r}?" if near else f"it knows {listed}"
+            raise UsageError(f"the model has no class {name!r}; {hint}")
+    return tuple(sorted(indices))

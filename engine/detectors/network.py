@@ -1,0 +1,71 @@
+"""A prepared network and what is known of it. Reading one needs neither OpenVINO nor torch."""
+
+import hashlib
+import json
+import platform
+import re
+from dataclasses import asdict, dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import Literal
+
+from afss.engine.detectors.canvas import LADDER, InputSizes
+from afss.engine.geometry import Size
+
+# Every input size holds its own copy of the weights, so a large network gets fewer sizes.
+_LARGE_WEIGHTS_BYTES = 24 << 20
+
+Output = Literal["anchors", "boxes", "queries"]
+"""`(4 + classes, anchors)`; `(n, 6)` in pixels, free of NMS; RT-DETR's `(n, 6)` in shares."""
+
+
+@dataclass
+class Facts:
+    classes: list[str]
+    output: Output
+    input_size: int
+    stride: int
+    only_size: Size | None
+    precision: str = "fp32"
+    reason: str = ""
+    """Why it has this precision."""
+
+    def sizes(self, weight_bytes: int, input_size: int | None = None) -> InputSizes:
+        if self.only_size:
+            width, height = self.only_size
+            return InputSizes(max(width, height), only=(width, height))
+        long_side = input_size or self.input_size
+        ladder = tuple(
+            shape
+            for shape in LADDER[:: 3 if weight_bytes > _LARGE_WEIGHTS_BYTES else 1]
+            if shape[0] <= long_side and shape[0] % self.stride == shape[1] % self.stride == 0
+        )
+        return InputSizes(long_side, ladder, self.stride)
+
+    def save(self, folder: Path) -> None:
+        (folder / "facts.json").write_text(json.dumps(asdict(self)))
+
+
+@dataclass(frozen=True)
+class Network:
+    facts: Facts
+    graph: bytes = field(repr=False)
+    weights: bytes = field(repr=False)
+
+    @classmethod
+    def read(cls, folder: Path) -> "Network":
+        facts = Facts(**json.loads((folder / "facts.json").read_bytes()))
+        return cls(facts, (folder / "model.xml").read_bytes(), (folder / "model.bin").read_bytes())
+
+
+def fingerprint(*parts: bytes) -> str:
+    """Names a cache entry. What was measured or compiled holds for one CPU and one OpenVINO."""
+    cpu_info = Path("/proc/cpuinfo")
+    features = (
+        re.search(r"(?m)^(flags|Features).*", cpu_info.read_text()) if cpu_info.exists() else None
+    )
+    machine = f"{platform.machine()} {features and features[0]} {version('openvino')}"
+    digest = hashlib.sha256(machine.encode())
+    for part in parts:
+        digest.update(part)
+    return digest.hexdigest()[:16]

@@ -1,0 +1,1 @@
+"""Estimators: how much, and where, a picture changed."""

@@ -1,0 +1,101 @@
+"""The default estimator: where the picture changed, less noise, light and the camera's motion."""
+
+import cv2
+import numpy as np
+
+from afss.engine.estimators.ego_motion import aligned, camera_motion
+from afss.engine.geometry import Array
+from afss.engine.records import Observation
+from afss.engine.video.picture import Picture
+
+LONG_SIDE = 160
+CELL = 4
+_CHANGED_PIXELS_PER_CELL = 2
+_NOISE_MULTIPLE = 6.0
+# With less of the picture changed, the camera has not moved enough to matter.
+_CAMERA_MOTION_SHARE = 0.04
+_FORGETTING_SECONDS = 4.0
+
+
+class ChangeEstimator:
+    """Compares fine detail with a reference that each pixel renews when it changes.
+
+    Dropping the coarse shapes drops flicker, exposure and moving light. Holding the reference lets
+    slow movement add up until it shows, and renewing it leaves no trail behind a fast one.
+
+    Raise `contrast`, in grey levels, to ignore fainter objects.
+    """
+
+    def __init__(self, contrast: float = 9.0) -> None:
+        self._contrast = contrast
+        self._reference = self._previous = np.empty((0, 0), np.uint8)
+        self._usual_difference = 0.0
+        self._faded_at = 0.0
+
+    def observe(self, picture: Picture, time: float) -> Observation:
+        luma = picture.luma(LONG_SIDE)
+        detail = cv2.addWeighted(luma, 1, cv2.blur(luma, (9, 9)), -1, 128)
+        grid_size = (-(-luma.shape[1] // CELL), -(-luma.shape[0] // CELL))
+        previous, self._previous = self._previous, detail
+        if previous.shape != detail.shape:
+            self._reference = detail.copy()
+            return Observation(time, picture.size, 1.0, np.ones(grid_size[::-1], bool), cut=True)
+
+        difference = cv2.absdiff(detail, self._reference)
+        changed = self._beyond_noise(difference)
+        shift = (0.0, 0.0)
+        if cv2.countNonZero(cv2.compare(difference, self._contrast, cv2.CMP_GT)) > (  # type: ignore[call-overload]
+            _CAMERA_MOTION_SHARE * detail.size
+        ) and (steadied := _steadied(previous, detail)):
+            difference, (dx, dy) = steadied
+            shift = (dx * max(picture.size) / LONG_SIDE, dy * max(picture.size) / LONG_SIDE)
+            # Resampling softens edges, so that strong ones differ even when they are aligned.
+            softening = cv2.morphologyEx(detail, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+            changed = self._beyond_noise(cv2.addWeighted(difference, 1, softening, -0.2, 0))
+            self._reference = detail.copy()
+        else:
+            self._renew_reference(detail, changed, time)
+
+        cells = cv2.resize(changed, grid_size, interpolation=cv2.INTER_AREA)
+        change = cells >= 255 * (_CHANGED_PIXELS_PER_CELL - 0.5) / CELL**2
+        score = np.count_nonzero(change) / change.size
+        return Observation(
+            time, picture.size, score, change, shift, self._is_cut(previous, detail, difference)
+        )
+
+    def _beyond_noise(self, difference: Array) -> Array:
+        # Most of a picture is at rest, so the median difference is the noise.
+        sample = difference[1::5, 1::5].flatten() if min(difference.shape) > 1 else difference[0]
+        noise = float(np.partition(sample, len(sample) // 2)[len(sample) // 2])
+        limit = max(self._contrast, _NOISE_MULTIPLE * (noise + 0.5))
+        return cv2.threshold(difference, limit, 255, cv2.THRESH_BINARY)[1]
+
+    def _renew_reference(self, detail: Array, changed: Array, time: float) -> None:
+        if time - self._faded_at >= _FORGETTING_SECONDS:
+            # Otherwise the slow drift of daylight would add up too.
+            self._reference = cv2.addWeighted(self._reference, 0.5, detail, 0.5, 0)
+            self._faded_at = time
+        cv2.copyTo(detail, changed, self._reference)
+
+    def _is_cut(self, previous: Array, detail: Array, difference: Array) -> bool:
+        """A leap in the difference to what two unrelated pictures would give."""
+        level = cv2.mean(difference)[0]
+        usual, self._usual_difference = self._usual_difference, (self._usual_difference + level) / 2
+        if level < max(1.5, 1.8 * usual):
+            return False
+        return bool(
+            level > 0.55 * sum(np.abs(image - 128.0).mean() for image in (previous, detail))
+        )
+
+
+def _steadied(previous: Array, detail: Array) -> tuple[Array, tuple[float, float]] | None:
+    """The difference that the camera's motion leaves, and that motion at the picture's centre."""
+    transform = camera_motion(previous, detail)
+    if transform is None:
+        return None
+    difference = cv2.absdiff(detail, aligned(previous, detail, transform))
+    if cv2.norm(difference, cv2.NORM_L1) > 0.9 * cv2.norm(detail, previous, cv2.NORM_L1):
+        return None
+    centre = np.array([detail.shape[1] / 2, detail.shape[0] / 2, 1])
+    dx, dy = (transform @ centre - centre[:2]).tolist()
+    return difference, (dx, dy)

@@ -1,0 +1,151 @@
+"""A live camera's runs. The camera sets the pace, so what cannot be done in time is dropped."""
+
+import time
+from collections.abc import Generator
+from contextlib import closing
+from math import inf
+
+import av
+
+from afss.engine.camera import Camera
+from afss.engine.feeds.batch import Batch, Condition, Shedding, State
+from afss.engine.feeds.shedding import Shedder
+from afss.engine.pace import Pace
+from afss.engine.video.decoding import StreamClock, decoded
+from afss.engine.video.receiver import Arrival, Connection, Receiver
+from afss.engine.video.runs import RUN_SECONDS, Run, Sampler
+
+_IDLE_SECONDS = 0.25
+_MAX_BACKLOG_SECONDS = 1.5
+_MAX_CLOCK_ERROR_SECONDS = 5.0
+_INTERVAL_WHEN = {Shedding.FRAMES: 0.33, Shedding.DECODING: 0.9}
+
+
+def live_batches(
+    camera: Camera, sampler: Sampler, after_frame: int, after_time: float
+) -> Generator[Batch]:
+    """Half of `max_delay` goes to gathering a run, and the other half to waiting for the next."""
+    period = min(camera.max_delay / 2, RUN_SECONDS)
+    decoder, shedder = LiveDecoder(sampler, after_frame, after_time), Shedder()
+    with closing(Receiver(camera.source, camera.fast_decode)) as receiver:
+        due, lag, settled_before = time.monotonic(), 0.0, -inf
+        while True:
+            time.sleep(max(due - time.monotonic(), 0))
+            state, is_waiting = receiver.state, decoder.time >= settled_before
+            arrivals = receiver.take(0 if is_waiting and period else _IDLE_SECONDS)
+            if state is State.FINISHED and not arrivals:
+                return
+            started = time.monotonic()
+            run = decoder.decode(arrivals, shedder.level, started - period)
+            condition = Condition(
+                State.RUNNING if arrivals else state, None, decoder.take_dropped()
+            )
+            condition.shedding = shedder.level
+            if state is State.OFFLINE:
+                condition.error = receiver.error
+            settled_before = decoder.time_at(started) - (camera.max_delay - period) + 1e-6
+            yield Batch(run if run.moments or is_waiting else None, condition, settled_before, lag)
+            now = time.monotonic()
+            if run.moments:
+                lag = now - started
+                shedder.update(lag, max(lag, period), now)
+            elif shedder.level is Shedding.DECODING:
+                shedder.update(lag, period, now)
+            due = started + period
+
+
+class LiveDecoder:
+    """Numbers every frame that arrives, so that dropped ones leave gaps."""
+
+    def __init__(self, sampler: Sampler, after_frame: int, after_time: float) -> None:
+        self._sampler, self._number = sampler, after_frame
+        self.time = after_time
+        self._arrived_at = time.monotonic()
+        self._stamp = 0.0
+        self._dropped = 0
+        self._connection: Connection | None = None
+        self._clock: StreamClock | None = None
+        self._clock_lead = 0.0
+        self._needs_key_frame = False
+        self._pace = Pace(0)
+
+    def time_at(self, now: float) -> float:
+        """The stream's time at a moment on the monotonic clock."""
+        return self.time + now - self._arrived_at
+
+    def take_dropped(self) -> int:
+        dropped, self._dropped = self._dropped, 0
+        return dropped
+
+    def decode(self, arrivals: list[Arrival], shedding: Shedding, expected_since: float) -> Run:
+        run, too_old = Run(), expected_since - _MAX_BACKLOG_SECONDS
+        self._pace.interval = _INTERVAL_WHEN.get(shedding, 0)
+        key_frames = [arrival.at for arrival in arrivals if arrival.packet.is_keyframe]
+        resume_at = max((at for at in key_frames if at <= too_old), default=-inf)
+        for arrival in arrivals:
+            self._drop(arrival.lost_before)
+            is_key = arrival.packet.is_keyframe
+            if shedding is Shedding.DECODING:
+                is_wanted = is_key and self._pace.is_due(arrival.at)
+            else:
+                is_wanted = is_key or not (self._needs_key_frame or arrival.lost_before)
+            self._needs_key_frame = not is_wanted or arrival.at < resume_at
+            if self._needs_key_frame:
+                self._drop(1)
+                continue
+            self._needs_key_frame = shedding is Shedding.DECODING
+            for frame in self._frames(arrival, alone=self._needs_key_frame):
+                frame_time = self._time_of(frame, arrival)
+                is_thinned = shedding is Shedding.FRAMES and not self._pace.is_due(frame_time)
+                if frame.is_corrupt or is_thinned or arrival.at < too_old:
+                    self._drop(1)
+                else:
+                    self._keep(run, frame, frame_time, arrival)
+        return run
+
+    def _frames(self, arrival: Arrival, alone: bool) -> list[av.VideoFrame]:
+        decoder = arrival.connection.decoder
+        try:
+            frames = decoder.decode(arrival.packet)
+            if alone:
+                # A decoder that reorders would hold this frame until more key frames come.
+                frames += decoder.decode(None)
+                decoder.flush_buffers()
+        except av.FFmpegError:
+            frames = []
+        if not frames:
+            self._drop(1)
+        return frames
+
+    def _time_of(self, frame: av.VideoFrame, arrival: Arrival) -> float:
+        """The stream's own time, restarted from the arrival wherever it cannot be trusted."""
+        connection = arrival.connection
+        timestamp = frame.time if connection.has_timestamps else arrival.at
+        if self._clock and connection is self._connection:
+            frame_time = self._clock.tick(timestamp)
+            if abs(frame_time - arrival.at - self._clock_lead) < _MAX_CLOCK_ERROR_SECONDS:
+                return frame_time
+        # Unix time carries the clock over to a new process.
+        start = self.time_at(arrival.at) if self._clock else _unix_time(arrival.at)
+        self._connection = connection
+        self._clock = StreamClock(connection.fps, max(start, self.time + 1e-3))
+        frame_time = self._clock.tick(timestamp)
+        self._clock_lead = frame_time - arrival.at
+        if self.time == -inf:
+            self.time, self._arrived_at = frame_time - 1e-3, arrival.at
+        return frame_time
+
+    def _keep(self, run: Run, frame: av.VideoFrame, frame_time: float, arrival: Arrival) -> None:
+        self._number += 1
+        self.time, self._arrived_at = frame_time, arrival.at
+        self._stamp = max(_unix_time(arrival.at), self._stamp + 1e-6)
+        aspect = arrival.connection.pixel_aspect
+        self._sampler.add(run, decoded(frame, self._number, frame_time, self._stamp, aspect))
+
+    def _drop(self, count: int) -> None:
+        self._number += count
+        self._dropped += count
+
+
+def _unix_time(monotonic: float) -> float:
+    return time.time() - (time.monotonic() - monotonic)

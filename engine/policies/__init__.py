@@ -1,0 +1,1 @@
+"""Policies: FULL, WARP or SKIP for each frame."""

@@ -1,0 +1,168 @@
+"""The default policy: spend the detector on what the tracks do not explain or cannot vouch for."""
+
+from math import inf
+
+import numpy as np
+
+from afss.engine.geometry import (
+    Array,
+    cell_counts,
+    cell_mask,
+    extents,
+    grown,
+    iou,
+    to_cells,
+)
+from afss.engine.policies.regions import around_blobs, blobs, merged_regions, zooms_for
+from afss.engine.records import Action, Decision, Observation, Tracks
+
+# Any change at all is looked at within this time, however often it has proved empty.
+_CHANGE_SECONDS = 1.5
+_STILL_SURVEY_FACTOR = 3.0
+_HABIT_SECONDS = 2.0
+_HABIT_FADE_SECONDS = 30.0
+_NOVEL_CELLS = 3.0
+_TRACK_RATE = 0.6
+_DOUBT_WEIGHT = 0.4
+_CROSSING_WEIGHT = 0.4
+_NOVELTY_RATE = 1.0
+_CROSSING_SECONDS = 0.4
+_ZOOM_QUANTILE = 0.75
+_ZOOM_MEMORY_SECONDS = 3.0
+_MAX_ZOOM = 640.0
+_MARGIN = 0.1
+_STALE = 0.3
+
+
+class NeedPolicy:
+    """Measures need in looks per second, and looks once need times waiting reaches the price.
+
+    - `rate`: looks per second at a busy scene. Raise it for accuracy, lower it for speed.
+    - `object_pixels`: how large the detector should see objects. Raise it to see them better.
+    - `survey_seconds`: how often the whole picture is seen at full zoom, which finds small
+      newcomers. Three times as long while nothing changes.
+    """
+
+    def __init__(
+        self, rate: float = 3.0, object_pixels: float = 48.0, survey_seconds: float = 4.0
+    ) -> None:
+        if min(rate, object_pixels, survey_seconds) <= 0:
+            raise ValueError("rate, object_pixels and survey_seconds must be positive")
+        self._rate, self._object_pixels, self._survey_seconds = rate, object_pixels, survey_seconds
+        self._time = self._looked_at = self._surveyed_at = self._changed_at = -inf
+        self._need = 0.0
+        self._zoom = _MAX_ZOOM
+        self._camera_moved = False
+        self._unseen_change: Array = np.zeros((0, 0), bool)
+        self._habit: Array = np.zeros((0, 0), np.float32)
+
+    def decide(self, seen: Observation, tracks: Tracks, price: float) -> Decision:
+        # An estimator that does not say where the change is leaves the whole picture in question.
+        change = np.full((1, 1), seen.score > 0) if seen.change is None else seen.change
+        elapsed, self._time = min(seen.time - self._time, 1.0), seen.time
+        if seen.cut or change.shape != self._habit.shape:
+            self._habit = np.zeros(change.shape, np.float32)
+            self._unseen_change = np.zeros(change.shape, bool)
+            return self._survey()
+
+        boxes = self._reach(seen, tracks)
+        is_moving = False
+        if change.any():
+            self._changed_at = seen.time
+            self._unseen_change |= change
+            cells = to_cells(boxes, seen.size, change)
+            active = cell_counts(cells, change) > 0
+            is_moving = bool(active.any()) or self._looked_at > tracks.time
+            novelty = self._novelty(change, cell_mask(cells, change), elapsed)
+            need = self._rate * max(_NOVELTY_RATE * novelty, _track_need(seen, tracks, active))
+            self._need = max(self._need, need, 1 / _CHANGE_SECONDS)
+        elif (
+            tracks.time >= self._looked_at
+            and ((tracks.doubt >= 1) & (tracks.seen_at == self._looked_at)).any()
+        ):
+            self._need = max(self._need, 1 / _CHANGE_SECONDS)
+        self._camera_moved |= seen.shift != (0, 0)
+
+        patience = 1 if self._changed_at > self._surveyed_at else _STILL_SURVEY_FACTOR
+        survey_wait = (seen.time - self._surveyed_at) / (self._survey_seconds * patience * price)
+        # Half a step is added so that the nearest frame is chosen, not always the later one.
+        is_due = self._need * (seen.time - self._looked_at + elapsed / 2) >= price
+        if survey_wait >= (0.9 if is_due else 1):
+            return self._survey()
+        if is_due:
+            return self._look(seen, tracks, boxes)
+        warps = len(tracks) or self._looked_at > tracks.time
+        return Decision(
+            Action.WARP if is_moving or (warps and seen.shift != (0, 0)) else Action.SKIP,
+            need=self._need,
+        )
+
+    def _reach(self, seen: Observation, tracks: Tracks) -> Array:
+        """Where each tracked object may be by now."""
+        if not len(tracks):
+            return tracks.boxes
+        boxes = tracks.boxes_at(seen)
+        travel = np.abs(tracks.velocities[:, :2]) * (seen.time - tracks.time)
+        return grown(boxes, _MARGIN * np.abs(extents(boxes)) + _STALE * travel)
+
+    def _novelty(self, change: Array, explained: Array, elapsed: float) -> float:
+        """From 0 to 1. Cells that keep changing with no object in them count less and less."""
+        unexplained = change & ~explained
+        habit = self._habit
+        habit *= 1 - elapsed / _HABIT_FADE_SECONDS
+        habit[explained] *= 1 - elapsed
+        habit[unexplained] += elapsed / _HABIT_SECONDS
+        np.minimum(habit, 1.5, out=habit)
+        fresh = np.maximum(1 - 2 * habit[unexplained], 0).sum()
+        return min(float(fresh) / min(_NOVEL_CELLS, change.size), 1.0)
+
+    def _survey(self) -> Decision:
+        self._surveyed_at = self._time
+        return Decision(Action.FULL, need=self._spend())
+
+    def _look(self, seen: Observation, tracks: Tracks, reach: Array) -> Decision:
+        change, size = self._unseen_change, seen.size
+        zooms = zooms_for(tracks.boxes, tracks.size, self._object_pixels)
+        if len(tracks):
+            wanted = np.sort(zooms)[int(_ZOOM_QUANTILE * (len(zooms) - 1) + 0.5)]
+            blend = min((seen.time - self._looked_at) / _ZOOM_MEMORY_SECONDS, 1)
+            self._zoom += blend * (min(float(wanted), 4 * _MAX_ZOOM) - self._zoom)
+        if self._camera_moved:
+            return Decision(Action.FULL, zoom=self._zoom, need=self._spend())
+
+        cells = to_cells(reach, size, change)
+        involved = (cell_counts(cells, change) > 0) | (tracks.doubt >= 1)
+        worthwhile = change & (self._habit < 0.5)
+        if not involved.any() and not worthwhile.any():
+            worthwhile = change
+        patches = blobs(worthwhile | (change & cell_mask(cells, change)), size)
+        owners = iou(patches, reach) > 0
+        unowned = ~owners.any(axis=1)
+        patch_zooms = zooms_for(patches, size, self._object_pixels) * unowned
+        patches[unowned] = around_blobs(patches[unowned])
+        regions = merged_regions(
+            np.concatenate([reach[involved], patches]),
+            np.concatenate([zooms[involved], patch_zooms]),
+            size,
+        )
+        regions = tuple(r if r.zoom else r._replace(zoom=self._zoom) for r in regions)
+        zoom = self._zoom if len(tracks) else max((r.zoom for r in regions), default=self._zoom)
+        return Decision(Action.FULL, regions, zoom, self._spend())
+
+    def _spend(self) -> float:
+        """Start afresh after a look. Returns the need that it met."""
+        need, self._need = self._need, 0.0
+        self._looked_at, self._camera_moved = self._time, False
+        self._unseen_change[:] = False
+        return need
+
+
+def _track_need(seen: Observation, tracks: Tracks, active: Array) -> float:
+    """What the neediest moving track asks for, as a share of the policy's rate."""
+    if not active.any():
+        return 0.0
+    soon = (tracks.boxes_at(seen) + tracks.velocities * _CROSSING_SECONDS)[active]
+    crossing = (iou(soon, soon) > 0.1).sum(axis=1) > 1
+    return _TRACK_RATE + float(
+        (_DOUBT_WEIGHT * tracks.doubt[active] + _CROSSING_WEIGHT * crossing).max()
+    )

@@ -1,0 +1,197 @@
+"""What flows between the parts of the engine. Boxes are in pixels of the displayed picture."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from afss.engine.geometry import Array, Size
+
+
+class Action(StrEnum):
+    FULL = "FULL"
+    WARP = "WARP"
+    SKIP = "SKIP"
+
+
+class Moment(NamedTuple):
+    """Where a frame stands in its stream."""
+
+    number: int
+    time: float
+    """Seconds on the stream's own clock, which never runs backwards."""
+    stamp: float
+    """The time that results report: `time` for a file, Unix time of arrival for a live source."""
+    size: Size
+
+
+@dataclass(slots=True)
+class Observation:
+    """An estimator's view of one frame."""
+
+    time: float
+    size: Size
+    score: float
+    """How much changed, from 0 to 1."""
+    change: Array | None = None
+    """A coarse boolean grid over the picture, set where it changed. None means unknown."""
+    shift: tuple[float, float] = (0.0, 0.0)
+    """How far the camera's own motion moved the picture since the last observation."""
+    cut: bool = False
+    """The picture has nothing in common with the last one."""
+
+
+class Region(NamedTuple):
+    """A part of the picture for the detector to look at."""
+
+    box: tuple[float, float, float, float]
+    zoom: float
+    """The length, in detector pixels, that the whole picture's long side would have."""
+
+
+@dataclass(slots=True)
+class Decision:
+    """A policy's choice for one frame."""
+
+    action: Action
+    regions: tuple[Region, ...] = ()
+    """Where a FULL must look. The whole picture is used if there are none, or if it is cheaper."""
+    zoom: float = inf
+    """The zoom of a look at the whole picture. The model's input size caps it."""
+    need: float | None = None
+    """Looks per second that the camera wants. A policy that gives it must heed the price."""
+
+
+@dataclass(slots=True)
+class Detections:
+    """Parallel arrays, one row per object."""
+
+    boxes: Array
+    scores: Array
+    classes: Array
+    """Indices into the detector's class names."""
+    appearance: Array | None = None
+    """A colour signature per box, which the engine adds."""
+
+    @classmethod
+    def empty(cls) -> "Detections":
+        return cls(np.empty((0, 4)), np.empty(0), np.empty(0, np.intp))
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __getitem__(self, rows: Array) -> "Detections":
+        appearance = None if self.appearance is None else self.appearance[rows]
+        return Detections(self.boxes[rows], self.scores[rows], self.classes[rows], appearance)
+
+
+@dataclass(slots=True)
+class Look:
+    """One run of the detector. Only within `regions` does no detection mean no object."""
+
+    detections: Detections
+    regions: Array
+    first_tag: int = 0
+    """The detections are numbered from here, uniquely within the camera."""
+    features: Any = None
+    """What the detector keeps for a warper, if it was asked to."""
+
+    @property
+    def tags(self) -> Array:
+        return np.arange(self.first_tag, self.first_tag + len(self.detections))
+
+
+@dataclass(slots=True)
+class Motion:
+    """How earlier detections moved since the warper's previous frame."""
+
+    tags: Array
+    """Which detection each row follows."""
+    velocities: Array
+    """Rows of `[x1, y1, x2, y2]` per second."""
+    quality: Array
+    """How far to trust each row, from 0 to 1."""
+
+
+@dataclass(slots=True)
+class Evidence:
+    """All that a tracker learns from one frame."""
+
+    seen: Observation
+    look: Look | None = None
+    """None if the detector did not run, which is not the same as its seeing nothing."""
+    warped: Motion | Detections | None = None
+    """From the warper: motion of known detections, or fresh boxes that cannot start a track."""
+
+
+@dataclass(slots=True)
+class Tracks:
+    """A tracker's belief at one time: parallel arrays, one row per track, by rising ID.
+
+    `Tracks.of` is all that a simple tracker needs. The other fields feed hindsight and the policy.
+    """
+
+    time: float
+    size: Size
+    ids: Array
+    boxes: Array
+    classes: Array
+    scores: Array
+    velocities: Array
+    visible: Array
+    """False for a track that is unconfirmed or lost."""
+    seen_at: Array
+    """When the detector last saw it."""
+    corrections: Array
+    """How far this frame's detection moved the box from where it was expected."""
+    doubt: Array
+    """From 0 to 1: how much a detection would help."""
+
+    @classmethod
+    def of(
+        cls, seen: Observation, ids: Array, boxes: Array, classes: Array, scores: Array
+    ) -> "Tracks":
+        """Tracks that are visible, certain and at rest."""
+        order = np.argsort(ids)
+        count = len(order)
+        return cls(
+            seen.time,
+            seen.size,
+            np.asarray(ids, np.int64)[order],
+            np.asarray(boxes, float).reshape(-1, 4)[order],
+            np.asarray(classes, np.intp)[order],
+            np.asarray(scores, float)[order],
+            velocities=np.zeros((count, 4)),
+            visible=np.ones(count, bool),
+            seen_at=np.full(count, seen.time),
+            corrections=np.zeros((count, 4)),
+            doubt=np.zeros(count),
+        )
+
+    @classmethod
+    def none(cls, seen: Observation) -> "Tracks":
+        nothing = np.empty(0)
+        return cls.of(seen, nothing, nothing, nothing, nothing)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def boxes_at(self, seen: Observation) -> Array:
+        """The boxes carried on to a later frame, in that frame's pixels."""
+        boxes = self.boxes + self.velocities * (seen.time - self.time)
+        return boxes if seen.size == self.size else boxes * np.divide(seen.size * 2, self.size * 2)
+
+
+@dataclass(slots=True)
+class Settled:
+    """Final results for consecutive frames. Frame `i` owns the next `counts[i]` rows."""
+
+    moments: list[Moment] = field(default_factory=list)
+    actions: list[Action] = field(default_factory=list)
+    counts: list[int] = field(default_factory=list)
+    ids: list[int] = field(default_factory=list)
+    classes: list[int] = field(default_factory=list)
+    scores: list[float] = field(default_factory=list)
+    boxes: list[list[float]] = field(default_factory=list)

@@ -1,0 +1,38 @@
+"""The warp stage: carries detections through the WARP and FULL frames of a run."""
+
+import pickle
+from typing import NamedTuple
+
+import cloudpickle
+
+from afss.engine.geometry import Array
+from afss.engine.interfaces import Warper
+from afss.engine.records import Detections, Look, Motion, Observation
+
+
+class WarpStep(NamedTuple):
+    luma: Array
+    seen: Observation
+    look: Look | None
+
+
+class WarpRequest(NamedTuple):
+    state: bytes
+    steps: list[WarpStep]
+
+
+class Warped(NamedTuple):
+    state: bytes
+    results: list[Motion | Detections | None]
+
+
+def warp(request: WarpRequest) -> Warped:
+    warper: Warper = pickle.loads(request.state)
+    results = []
+    for luma, seen, look in request.steps:
+        result = warper.warp(luma, seen)
+        if look is not None:
+            warper.anchor(luma, seen, look)
+        # Warped boxes add nothing to fresh ones, but motion says which track each belongs to.
+        results.append(None if look is not None and isinstance(result, Detections) else result)
+    return Warped(cloudpickle.dumps(warper), results)

@@ -1,0 +1,42 @@
+"""Which detection belongs to which track."""
+
+import lap
+import numpy as np
+
+from afss.engine.geometry import Array, iou, to_centred, to_corners
+from afss.engine.records import Detections
+
+_OTHER_CLASS_FACTOR = 0.6
+_PROXIMITY_WEIGHT = 0.5
+_SIZE_TOLERANCE = 0.3
+_APPEARANCE_TOLERANCE = 0.25
+_APPEARANCE_FLOOR = 0.3
+
+
+def affinities(tracks: Array, found: Detections, by_overlap_alone: bool) -> tuple[Array, Array]:
+    """For each track and detection: their IoU, and how likely they are one object, from 0 to 1."""
+    position = tracks["position"]
+    overlap = iou(to_corners(position), found.boxes)
+    if by_overlap_alone:
+        return overlap, overlap
+    measured = to_centred(found.boxes)
+    # Between rare looks a fast object leaves its old box, so distance in units of the filter's
+    # own uncertainty stands in for overlap.
+    variance = tracks["position_variance"][:, None, :2] + 0.01 * position[:, None, 2:] ** 2
+    distance = ((measured[:, :2] - position[:, None, :2]) ** 2 / variance).sum(axis=2)
+    misfit = (np.log(measured[:, 2:] / position[:, None, 2:]) ** 2).sum(axis=2)
+    proximity = np.exp(-distance / 8 - misfit / (2 * _SIZE_TOLERANCE**2))
+    affinity = np.maximum(overlap, _PROXIMITY_WEIGHT * proximity)
+    affinity *= np.where(tracks["class"][:, None] == found.classes, 1, _OTHER_CLASS_FACTOR)
+    if found.appearance is not None:
+        unlike = ((tracks["appearance"][:, None] - found.appearance) ** 2).sum(axis=2)
+        likeness = np.exp(-unlike / (2 * _APPEARANCE_TOLERANCE**2))
+        affinity *= _APPEARANCE_FLOOR + (1 - _APPEARANCE_FLOOR) * likeness
+    return overlap, affinity
+
+
+def assign(affinity: Array, minimum: float) -> Array:
+    """The Hungarian assignment: for each row its column, or -1. No pair is below `minimum`."""
+    if not affinity.size:
+        return np.full(len(affinity), -1)
+    return lap.lapjv(1 - affinity, extend_cost=True, cost_limit=1 - minimum)[1]

@@ -1,0 +1,249 @@
+"""ByteTrack for a detector that runs rarely, and not always on the whole picture."""
+
+from typing import Any
+
+import numpy as np
+
+from afss.engine.geometry import (
+    Array,
+    Size,
+    areas,
+    cell_counts,
+    clipped,
+    share_inside,
+    to_cells,
+    to_centred,
+    to_corners,
+    whole_frame,
+)
+from afss.engine.records import Detections, Evidence, Look, Motion, Observation, Tracks
+from afss.engine.tracking import kalman
+from afss.engine.tracking.association import affinities, assign
+
+APPEARANCE_LENGTH = 18
+_COLUMNS: list[Any] = [
+    *kalman.FIELDS,
+    ("id", np.int64),
+    ("tag", np.int64),  # the detection that the warper follows for it
+    ("class", np.intp),
+    ("lead", float),  # how far its class is ahead in the vote
+    ("score", float),
+    ("usual_score", float),
+    ("appearance", np.float32, APPEARANCE_LENGTH),
+    ("hits", np.int64),
+    ("confirmed", bool),
+    ("misses", np.int64),  # looks at it since it was last seen
+    ("seen_at", float),
+    ("missed_at", float),  # the first of those looks
+    ("moved_at", float),  # when its pixels last changed
+    ("disturbance", float),  # how many times over they changed since it was last seen
+    ("flow_doubt", float),
+    ("resting_since", float),
+    ("resting_place", float, 2),
+]
+_TRACK = np.dtype(_COLUMNS, align=True)
+
+_MIN_AFFINITY = 0.15
+_MIN_WEAK_OVERLAP = 0.4
+_WARPED_BOX_NOISE = 2.0
+_AT_REST_SECONDS = 0.4
+_PARKED_AFTER_SECONDS = 5.0
+_PARKED_MEMORY_SECONDS = 60.0
+_OUTAGE_SECONDS = 5.0
+_MAX_LEAD = 20.0
+_MAX_PARKED_DISTURBANCE = 0.3
+_MISS_GRACE_SECONDS = 0.1
+_DUPLICATE_OVERLAP = 0.6
+
+
+class ByteTracker:
+    """Matches strong detections first, then lets weak ones keep the remaining tracks alive.
+
+    - `high`: the least score that starts a track. Raise it for fewer false tracks.
+    - `low`: the least score that continues one.
+    - `sure`: a detection this strong is reported at once; a weaker one must be seen twice.
+    - `lost_seconds`: how long an object may go unseen and keep its ID.
+    - `by_overlap_alone`: associate by IoU as published, with no appearance, distance or class.
+    """
+
+    def __init__(
+        self,
+        high: float = 0.4,
+        low: float = 0.1,
+        sure: float = 0.6,
+        lost_seconds: float = 2.5,
+        by_overlap_alone: bool = False,
+    ) -> None:
+        self._high, self._low, self._sure = high, low, sure
+        self._lost_seconds, self._by_overlap_alone = lost_seconds, by_overlap_alone
+        self._tracks: Array = np.zeros(0, _TRACK)
+        self._next_id = 1
+        self._time = self._last_step = 0.0
+        self._size: Size = (1, 1)
+
+    def step(self, evidence: Evidence) -> Tracks:
+        seen = evidence.seen
+        elapsed = seen.time - self._time
+        if elapsed > max(self._lost_seconds, _OUTAGE_SECONDS, 4 * self._last_step):
+            # After an outage, whoever stands where a track was is someone else.
+            self._tracks = self._tracks[self._is_parked() & (elapsed < _PARKED_MEMORY_SECONDS)]
+        self._last_step = elapsed
+        if len(self._tracks):
+            self._advance(seen, evidence.warped)
+        self._time, self._size = seen.time, seen.size
+        corrections = np.zeros((len(self._tracks), 4))
+        if evidence.look is not None:
+            corrections = self._take_look(evidence.look)
+        return self._report(corrections)
+
+    def _advance(self, seen: Observation, warped: Motion | Detections | None) -> None:
+        tracks, elapsed = self._tracks, max(seen.time - self._time, 1e-6)
+        if seen.size != self._size:
+            kalman.rescale(tracks, np.divide(seen.size * 2, self._size * 2))
+        kalman.predict(tracks, elapsed)
+        camera_step = np.array([*seen.shift, 0, 0])
+        tracks["position"] += camera_step
+        if isinstance(warped, Motion):
+            self._take_motion(warped, camera_step / elapsed)
+        elif warped is not None:
+            self._take_warped_boxes(warped)
+        if seen.change is None:
+            tracks["moved_at"], tracks["disturbance"] = seen.time, np.inf
+            return
+        cells = to_cells(to_corners(tracks["position"]), seen.size, seen.change)
+        changed = cell_counts(cells, seen.change)
+        tracks["disturbance"] += np.inf if seen.cut else changed / np.maximum(areas(cells), 1)
+        tracks["moved_at"][changed > 0] = seen.time
+        at_rest = seen.time - tracks["moved_at"] > _AT_REST_SECONDS
+        if at_rest.any():
+            # A hidden object changes no pixels either, and may well be moving.
+            kalman.halt(tracks, at_rest & ((tracks["misses"] == 0) | self._is_parked()))
+
+    def _take_motion(self, motion: Motion, camera_velocity: Array) -> None:
+        rows, columns = np.nonzero(self._tracks["tag"][:, None] == motion.tags)
+        followed, quality = self._tracks[rows], motion.quality[columns]
+        measured = to_centred(motion.velocities[columns]) - camera_velocity
+        # Flow under a box that the detector missed may belong to whatever hides the object.
+        trust = (quality**2 + 0.01) / (1 + 3 * followed["misses"])
+        kalman.measure_velocity(followed, measured, kalman.FLOW_NOISE / trust[:, None])
+        followed["flow_doubt"] += 0.3 * (1 - quality - followed["flow_doubt"])
+        self._tracks[rows] = followed
+
+    def _take_warped_boxes(self, warped: Detections) -> None:
+        warped = warped[warped.scores >= self._low]
+        overlap, _ = affinities(self._tracks, warped, by_overlap_alone=True)
+        match = assign(overlap * (self._tracks["misses"] == 0)[:, None], _MIN_WEAK_OVERLAP)
+        followed = self._tracks[match >= 0]
+        measured = to_centred(warped.boxes[match[match >= 0]])
+        kalman.measure_position(followed, measured, kalman.DETECTION_NOISE * _WARPED_BOX_NOISE)
+        self._tracks[match >= 0] = followed
+
+    def _take_look(self, look: Look) -> Array:
+        """Update, age and start tracks. Returns how far each box was corrected."""
+        tracks, usable = self._tracks, look.detections.scores >= self._low
+        found, tags = look.detections[usable], look.tags[usable]
+        expected = tracks["position"].copy()
+        overlap, affinity = affinities(tracks, found, self._by_overlap_alone)
+        strong = found.scores >= self._high
+
+        # A track that was in view a moment ago has the better claim.
+        claim = np.where(tracks["confirmed"], 1, 0.8) * np.where(tracks["misses"], 0.85, 1)
+        match = assign(affinity * strong * claim[:, None], _MIN_AFFINITY)
+        left_over = (match < 0) & ((tracks["misses"] <= 1) | self._is_parked())
+        weak_match = assign(overlap * ~strong * left_over[:, None], _MIN_WEAK_OVERLAP)
+        match = np.maximum(match, weak_match)
+        hit = match >= 0
+        self._update(hit, found[match[hit]], tags[match[hit]])
+
+        boxes = clipped(to_corners(tracks["position"]), self._size)
+        missed = ~hit & (share_inside(boxes, look.regions) > 0.9)
+        tracks["missed_at"][missed & (tracks["misses"] == 0)] = self._time
+        tracks["misses"] += missed
+
+        fresh = strong & (overlap[hit].max(axis=0, initial=0) < _DUPLICATE_OVERLAP)
+        fresh[match[hit]] = False
+        corrections = to_corners(tracks["position"] - expected)
+        if fresh.any():
+            self._start(found[fresh], tags[fresh])
+        return np.concatenate([corrections, np.zeros((np.count_nonzero(fresh), 4))])
+
+    def _update(self, rows: Array, found: Detections, tags: Array) -> None:
+        tracks, measured = self._tracks[rows], to_centred(found.boxes)
+        noise = kalman.DETECTION_NOISE * (1.7 - found.scores[:, None])
+        kalman.measure_position(tracks, measured, noise)
+        tracks["confirmed"] |= found.scores >= self._high
+        tracks["usual_score"] += 0.3 * (found.scores - tracks["usual_score"])
+        if found.appearance is not None:
+            rate = np.maximum(0.3 * found.scores, 1 / (tracks["hits"] + 1))[:, None]
+            tracks["appearance"] += rate * (found.appearance - tracks["appearance"])
+        # Boyer-Moore's majority vote, weighted by score, needs no count per class.
+        lead = tracks["lead"] + np.where(tracks["class"] == found.classes, 1, -1) * found.scores
+        tracks["class"] = np.where(lead < 0, found.classes, tracks["class"])
+        tracks["lead"] = np.minimum(np.abs(lead), _MAX_LEAD)
+        strayed = (np.abs(measured[:, :2] - tracks["resting_place"]) > measured[:, 2:] / 4).any(1)
+        tracks["resting_place"][strayed] = measured[strayed, :2]
+        tracks["resting_since"][strayed] = self._time
+        self._mark_seen(tracks, found, tags)
+        self._tracks[rows] = tracks
+
+    def _start(self, found: Detections, tags: Array) -> None:
+        tracks = np.zeros(len(found), _TRACK)
+        kalman.start(tracks, to_centred(found.boxes))
+        tracks["id"] = self._next_id + np.arange(len(found))
+        self._next_id += len(found)
+        tracks["class"] = found.classes
+        tracks["lead"] = tracks["usual_score"] = found.scores
+        tracks["confirmed"] = found.scores >= self._sure
+        tracks["moved_at"] = tracks["resting_since"] = self._time
+        tracks["resting_place"] = tracks["position"][:, :2]
+        if found.appearance is not None:
+            tracks["appearance"] = found.appearance
+        self._mark_seen(tracks, found, tags)
+        self._tracks = np.concatenate([self._tracks, tracks], dtype=_TRACK)
+
+    def _mark_seen(self, tracks: Array, found: Detections, tags: Array) -> None:
+        tracks["tag"], tracks["score"], tracks["seen_at"] = tags, found.scores, self._time
+        tracks["hits"] += 1
+        tracks["misses"] = tracks["disturbance"] = 0
+
+    def _is_parked(self) -> Array:
+        tracks = self._tracks
+        rested = tracks["seen_at"] - tracks["resting_since"] >= _PARKED_AFTER_SECONDS
+        return rested & tracks["confirmed"]
+
+    def _report(self, corrections: Array) -> Tracks:
+        """End the tracks whose time is up, and describe the rest."""
+        tracks, now = self._tracks, self._time
+        boxes = to_corners(tracks["position"])
+        unseen, is_missing, parked = (
+            now - tracks["seen_at"],
+            tracks["misses"] > 0,
+            self._is_parked(),
+        )
+        # If none of its pixels changed, the detector faltered and the object is still there.
+        untouched = tracks["disturbance"] < _MAX_PARKED_DISTURBANCE
+        held = parked & untouched & (tracks["usual_score"] >= self._high)
+        in_grace = unseen <= _MISS_GRACE_SECONDS
+        in_picture = share_inside(boxes, whole_frame(self._size))
+        visible = tracks["confirmed"] & (~is_missing | held | in_grace) & (in_picture > 0.25)
+
+        lost = is_missing & (unseen > self._lost_seconds) & (now > tracks["missed_at"])
+        ended = np.where(parked, is_missing & (unseen > _PARKED_MEMORY_SECONDS), lost)
+        ended |= ~tracks["confirmed"] & (tracks["misses"] > 1) | (in_picture <= 0)
+        drift = np.sqrt(tracks["position_variance"][:, 0]) / tracks["position"][:, 2]
+        doubt = np.maximum(np.maximum(tracks["flow_doubt"], drift), tracks["hits"] < 2)
+        alive = ~ended
+        self._tracks = tracks = tracks[alive] if ended.any() else tracks
+        return Tracks(
+            now,
+            self._size,
+            tracks["id"].copy(),
+            boxes[alive],
+            tracks["class"].copy(),
+            tracks["score"].copy(),
+            to_corners(tracks["velocity"]),
+            visible[alive],
+            tracks["seen_at"].copy(),
+            corrections[alive],
+            np.minimum(doubt[alive], 1),
+        )

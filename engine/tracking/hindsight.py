@@ -1,0 +1,153 @@
+"""Holds results back for a while, so that the next detection can put them right."""
+
+from bisect import bisect_left
+from typing import Any
+
+import numpy as np
+
+from afss.engine.geometry import Array, areas, clipped
+from afss.engine.records import Action, Moment, Settled, Tracks
+
+_COLUMNS: list[Any] = [
+    ("time", float),
+    ("id", np.int64),
+    ("class", np.intp),
+    ("score", float),
+    ("seen_at", float),
+    ("box", float, 4),
+    ("velocity", float, 4),
+    ("visible", bool),
+]
+_ROW = np.dtype(_COLUMNS, align=True)
+
+# Frames are settled in batches, so each gets between this share of the delay and all of it.
+_LEAST_WAIT_SHARE = 0.8
+_MAX_LEAD_IN_SECONDS = 0.3
+_MAX_LEAD_OUT_SECONDS = 0.3
+_MAX_BRIDGE_SECONDS = 2.0
+_MAX_PENDING_FRAMES = 2000
+
+
+class Hindsight:
+    """Turns the tracker's beliefs at sampled frames into final boxes for every frame.
+
+    No result depends on a frame more than `max_delay` seconds after it. Within that time a
+    detection straightens the path that led to it, bridges a gap and shows a confirmed track from
+    its start, and a miss takes back the boxes of an object that had gone.
+    """
+
+    def __init__(self, max_delay: float) -> None:
+        self._max_delay = max_delay
+        self._moments: list[Moment] = []
+        self._actions: list[Action] = []
+        self._sample_times: list[float] = []
+        self._rows: Array = np.zeros(0, _ROW)
+        self._looks: list[float] = []
+        self._size = (0, 0)
+
+    def add(self, moment: Moment, action: Action, tracks: Tracks | None, into: Settled) -> None:
+        """Take the next frame, with the tracker's belief if the frame was sampled."""
+        if tracks is not None:
+            pending = self._moments
+            if moment.size != self._size or len(pending) > _MAX_PENDING_FRAMES:
+                self.settle(moment.time, into)
+                self._rows, self._sample_times, self._size = self._rows[:0], [], moment.size
+            elif pending and pending[0].time < moment.time - self._max_delay:
+                self.settle(moment.time - self._max_delay * _LEAST_WAIT_SHARE, into)
+            self._take(tracks, action is Action.FULL)
+        self._moments.append(moment)
+        self._actions.append(action)
+
+    def _take(self, tracks: Tracks, looked: bool) -> None:
+        if looked:
+            self._looks = [*self._looks[-15:], tracks.time]
+            if self._moments and len(self._rows):
+                self._revise(tracks)
+        self._sample_times.append(tracks.time)
+        if not len(tracks):
+            return
+        rows = np.empty(len(tracks), _ROW)
+        rows["time"], rows["id"], rows["class"] = tracks.time, tracks.ids, tracks.classes
+        rows["score"], rows["seen_at"], rows["box"] = tracks.scores, tracks.seen_at, tracks.boxes
+        rows["velocity"], rows["visible"] = tracks.velocities, tracks.visible
+        self._rows = np.concatenate([self._rows, rows], dtype=_ROW)
+
+    def _revise(self, tracks: Tracks) -> None:
+        rows, now = self._rows, tracks.time
+        if not len(tracks):
+            return
+        owner = np.minimum(np.searchsorted(tracks.ids, rows["id"]), len(tracks) - 1)
+        alive = tracks.ids[owner] == rows["id"]
+        rows["class"][alive] = tracks.classes[owner[alive]]
+        latest = rows["time"] == self._sample_times[-1]
+        before = np.full(len(tracks), np.inf)
+        before[owner[latest & alive]] = rows["seen_at"][latest & alive]
+        since = alive & (rows["seen_at"] == before[owner])
+
+        found = since & ((tracks.seen_at == now) & tracks.visible)[owner]
+        gap, age = now - rows["seen_at"], rows["time"] - rows["seen_at"]
+        rows["box"][found] += tracks.corrections[owner[found]] * (age[found] / gap[found])[:, None]
+        rows["visible"] |= found & ((gap <= _MAX_BRIDGE_SECONDS) | (age == 0))
+
+        # An object that is missed now left, on average, half way since it was seen.
+        gone = since & ~tracks.visible[owner]
+        rows["visible"] &= ~(gone & (age > np.minimum(gap / 2, _MAX_LEAD_OUT_SECONDS)))
+        self._lead_in(found & (age == 0), tracks.velocities[owner])
+
+    def _lead_in(self, sightings: Array, velocities: Array) -> None:
+        """Extend new tracks back in time, as they entered before the look that found them."""
+        rows, added = self._rows, []
+        first = np.zeros(len(rows), bool)
+        first[np.unique(rows["id"], return_index=True)[1]] = True
+        for index in np.flatnonzero(first & sightings & (rows["time"] > self._sample_times[0])):
+            born = rows["time"][index]
+            previous_look = max((time for time in self._looks if time < born), default=born)
+            entered = born - min((born - previous_look) / 2, _MAX_LEAD_IN_SECONDS)
+            times = np.array([time for time in self._sample_times if entered <= time < born])
+            earlier = np.repeat(rows[index : index + 1], len(times))
+            earlier["time"], earlier["seen_at"] = times, -np.inf
+            earlier["box"] += (times - born)[:, None] * velocities[index]
+            added.append(earlier)
+        if added:
+            rows = np.concatenate([rows, *added], dtype=_ROW)
+            self._rows = rows[np.lexsort((rows["id"], rows["time"]))]
+
+    def settle(self, before: float, into: Settled) -> None:
+        """Make final the results of all frames earlier than `before`."""
+        count = bisect_left(self._moments, before, key=lambda moment: moment.time)
+        if not count:
+            return
+        moments = self._moments[:count]
+        into.moments += moments
+        into.actions += self._actions[:count]
+        del self._moments[:count], self._actions[:count]
+        times = np.array([moment.time for moment in moments])
+        sample_times = np.array(self._sample_times or [-np.inf])
+        anchors = sample_times[np.maximum(np.searchsorted(sample_times, times, "right") - 1, 0)]
+        if len(self._rows):
+            self._render(times, anchors, into)
+        else:
+            into.counts += [0] * count
+        self._sample_times = [time for time in self._sample_times if time >= anchors[-1]]
+        self._rows = self._rows[self._rows["time"] >= anchors[-1]]
+
+    def _render(self, times: Array, anchors: Array, into: Settled) -> None:
+        """Carry each frame's latest sample on: toward the next sample if that is known."""
+        rows = self._rows
+        order = np.argsort(rows["id"], kind="stable")
+        continues = rows["id"][order[1:]] == rows["id"][order[:-1]]
+        this, following = order[:-1][continues], order[1:][continues]
+        elapsed = rows["time"][following] - rows["time"][this]
+        rows["velocity"][this] = (rows["box"][following] - rows["box"][this]) / elapsed[:, None]
+
+        shown = rows[rows["visible"] & (rows["time"] <= anchors[-1])]
+        frame, row = np.nonzero(anchors[:, None] == shown["time"])
+        shown = shown[row]
+        moved = shown["box"] + shown["velocity"] * (times[frame] - shown["time"])[:, None]
+        boxes = clipped(moved, self._size).round(1)
+        keep = (areas(boxes) > 0) & (boxes[:, 2] > boxes[:, 0])
+        into.counts += np.bincount(frame[keep], minlength=len(times)).tolist()
+        into.ids += shown["id"][keep].tolist()
+        into.classes += shown["class"][keep].tolist()
+        into.scores += shown["score"][keep].round(3).tolist()
+        into.boxes += boxes[keep].tolist()

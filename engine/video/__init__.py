@@ -1,0 +1,1 @@
+"""Reading video: sources, decoding, timing and pictures."""

@@ -1,0 +1,178 @@
+"""Recorded sources: video files and folders of images."""
+
+import configparser
+import logging
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+
+from afss.engine.errors import SourceError
+from afss.engine.video.decoding import (
+    DEFAULT_FPS,
+    Decoded,
+    StreamClock,
+    check_size,
+    decoded,
+    nominal_fps,
+    pixel_aspect,
+    video_stream,
+)
+
+IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff"}
+
+
+class Recording:
+    """Reading yields every frame that decodes, then raises `SourceError` if any did not."""
+
+    frame_count: int | None
+    """As declared, so only good for showing progress."""
+
+    def frames(self) -> Iterator[Decoded]:
+        raise NotImplementedError
+
+
+def open_recording(path: Path, fps: float | None = None, fast: bool = False) -> Recording:
+    """Check a source as far as is quick. `fps` is for image folders, which have no timestamps."""
+    try:
+        return ImageFolder(path, fps) if path.is_dir() else VideoFile(path, fast)
+    except OSError as error:
+        raise SourceError(f"cannot read {path}: {error.strerror}") from None
+
+
+def open_file(path: Path) -> av.container.InputContainer:
+    # The whitelist stops a playlist that poses as a video from reaching the network.
+    options = {"protocol_whitelist": "file"}
+    return av.open(f"file:{path}", options=options, metadata_errors="replace")
+
+
+class VideoFile(Recording):
+    def __init__(self, path: Path, fast: bool) -> None:
+        self._path, self._fast = path, fast
+        if not path.stat().st_size:
+            raise SourceError(f"{path} is not a video: it is empty")
+        try:
+            with open_file(path) as container:
+                stream = video_stream(container, fast)
+                by_duration = (container.duration or 0) / av.time_base * nominal_fps(stream)
+                self.frame_count = stream.frames or round(by_duration) or None
+        except SourceError as error:
+            raise SourceError(f"cannot use {path}: {error}") from None
+        except (av.InvalidDataError, av.EOFError):
+            raise SourceError(f"{path} is not a video, or its header is damaged") from None
+        except av.FFmpegError as error:
+            raise SourceError(f"cannot read {path}: {error.strerror}") from None
+
+    def frames(self) -> Iterator[Decoded]:
+        number = 0
+        damage: list[str] = []
+        # Some demuxers report a file that is cut short only in their log.
+        av.logging.set_level(av.logging.ERROR)
+        av.logging.set_skip_repeated(False)
+        logging.getLogger("libav").disabled = True
+        with open_file(self._path) as container:
+            stream = video_stream(container, self._fast)
+            clock, aspect = StreamClock(nominal_fps(stream)), pixel_aspect(stream)
+            for frame in _decode(container, stream):
+                if not isinstance(frame, str):
+                    number += 1
+                    time = clock.tick(frame.time)
+                    yield decoded(frame, number, time, time, aspect)
+                elif number and not damage:
+                    # Before the first frame it is only a recording that starts between key frames.
+                    damage.append(f"near frame {number + 1}: {frame}")
+        if damage:
+            raise SourceError(f"{self._path} is damaged {damage[0]}; {number} frames were read")
+        if not number:
+            raise SourceError(f"{self._path} is damaged: no frame decodes")
+
+
+def _decode(
+    container: av.container.InputContainer, stream: av.VideoStream
+) -> Iterator[av.VideoFrame | str]:
+    """Frames, and a description wherever there is damage."""
+    packets = container.demux(stream)
+    demuxer = container.format.name
+    while True:
+        with av.logging.Capture() as log:
+            try:
+                packet = next(packets, None)
+            except av.FFmpegError as error:
+                log.append((av.logging.ERROR, demuxer, str(error.strerror)))
+                packet = av.Packet()
+                packet.time_base = stream.time_base
+        yield from (text.strip() for _, name, text in log if name == demuxer)
+        if packet is None:
+            return
+        if packet.is_corrupt:
+            yield "data is missing"
+        try:
+            for frame in stream.decode(packet):
+                if frame.is_corrupt:
+                    yield "a frame is incomplete"
+                yield frame
+        except av.EOFError:
+            return
+        except av.FFmpegError as error:
+            yield str(error.strerror)
+
+
+class ImageFolder(Recording):
+    """Images in natural order of their names, or a MOTChallenge sequence."""
+
+    def __init__(self, path: Path, fps: float | None) -> None:
+        sequence = _sequence_info(path)
+        folder = path / sequence.get("imdir", "img1")
+        self._folder = folder if folder.is_dir() else path
+        self._images = sorted(
+            (
+                image
+                for image in self._folder.iterdir()
+                if image.suffix.lower() in IMAGE_SUFFIXES and not image.name.startswith(".")
+            ),
+            key=_natural_order,
+        )
+        if not self._images:
+            raise SourceError(f"{path} holds no images; for videos, name the files: {path}/*.mp4")
+        self._fps = fps or float(sequence.get("framerate", DEFAULT_FPS))
+        self.frame_count = len(self._images)
+
+    def frames(self) -> Iterator[Decoded]:
+        unreadable = []
+        for index, path in enumerate(self._images):
+            try:
+                image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
+            except (OSError, cv2.error):
+                image = None
+            if image is None:
+                unreadable.append(path.name)
+                continue
+            check_size(*image.shape[1::-1])
+            frame = av.VideoFrame.from_numpy_buffer(image, format="bgr24")
+            yield decoded(frame, index + 1, index / self._fps, index / self._fps)
+        if unreadable:
+            raise SourceError(
+                f"{self._folder} has {len(unreadable)} damaged images, the first {unreadable[0]}"
+            )
+
+
+def _natural_order(path: Path) -> list[int | str]:
+    parts = re.split(r"(\d+)", path.name.lower())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
+def _sequence_info(folder: Path) -> dict[str, str]:
+    """The `seqinfo.ini` of a sequence, given its folder or its `img1`."""
+    path = (folder.parent if folder.name == "img1" else folder) / "seqinfo.ini"
+    parser = configparser.ConfigParser(interpolation=None)
+    try:
+        parser.read(path, encoding="utf-8-sig")
+        info = {key: value for name in parser.sections() for key, value in parser.items(name)}
+        if not 0 < float(info.get("framerate", DEFAULT_FPS)) < float("inf"):
+            raise ValueError("frameRate must be positive")
+    except (configparser.Error, ValueError) as error:
+        raise SourceError(f"cannot read {path}: {error}") from None
+    return info

@@ -1,0 +1,105 @@
+"""A decoded frame, kept as YUV planes so that colour is converted only where it is needed."""
+
+from dataclasses import dataclass, field
+
+import av
+import cv2
+import numpy as np
+
+from afss.engine.geometry import Array, Size
+
+_TURNS = {90: cv2.ROTATE_90_COUNTERCLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_CLOCKWISE}
+
+
+def displayed_size(frame: av.VideoFrame, pixel_aspect: float) -> Size:
+    """The size at which a player shows the frame."""
+    width = round(frame.width * pixel_aspect)
+    return (frame.height, width) if frame.rotation % 180 == 90 else (width, frame.height)
+
+
+def fitted(size: Size, long_side: float) -> Size:
+    """The size of the same shape that has this long side."""
+    scale = long_side / max(size)
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+
+
+def _halved(plane: Array) -> Array:
+    rows, columns = plane.shape[0] // 2, plane.shape[1] // 2
+    even = plane[: rows * 2, : columns * 2]
+    return cv2.resize(even, (columns, rows), interpolation=cv2.INTER_AREA)
+
+
+def resized(plane: Array, size: Size) -> Array:
+    """Resize without aliasing. Exact halving is many times faster than any other area filter."""
+    while plane.shape[1] >= 2 * size[0] and plane.shape[0] >= 2 * size[1]:
+        plane = _halved(plane)
+    return plane if plane.shape[1::-1] == size else cv2.resize(plane, size)
+
+
+@dataclass(slots=True)
+class Picture:
+    """An upright picture. Its planes may be smaller than `size`, the size that is displayed."""
+
+    planes: list[Array]
+    size: Size
+    full_range: bool = False
+    _lumas: dict[int, Array] = field(default_factory=dict)
+
+    @classmethod
+    def from_frame(cls, frame: av.VideoFrame, size: Size, long_side: int) -> "Picture":
+        """Keep no more of the frame than a look with this long side can use."""
+        turn = _TURNS.get(frame.rotation % 360)
+        if frame.format.name not in ("yuv420p", "yuvj420p"):
+            frame = frame.reformat(format="yuv420p", dst_color_range="MPEG", threads=1)
+        planes = [
+            np.frombuffer(memoryview(plane), np.uint8, plane.height * plane.line_size).reshape(
+                plane.height, plane.line_size
+            )[:, : plane.width]
+            for plane in frame.planes
+        ]
+        while max(planes[0].shape) >= 2 * long_side and min(planes[1].shape) >= 2:
+            planes = [_halved(plane) for plane in planes]
+        if turn is not None:
+            planes = [cv2.rotate(plane, turn) for plane in planes]
+        return cls(planes, size, frame.color_range == av.video.reformatter.ColorRange.JPEG)
+
+    @classmethod
+    def from_bgr(cls, image: Array) -> "Picture":
+        frame = av.VideoFrame.from_ndarray(image, format="bgr24")
+        return cls.from_frame(frame, (frame.width, frame.height), max(image.shape))
+
+    def luma(self, long_side: int) -> Array:
+        """The picture in grey. Do not change it: it is shared."""
+        if long_side not in self._lumas:
+            larger = [side for side in self._lumas if side > long_side]
+            source = self._lumas[min(larger)] if larger else self.planes[0]
+            self._lumas[long_side] = resized(source, fitted(self.size, long_side))
+        return self._lumas[long_side]
+
+    def crop(self, box: tuple[float, float, float, float], size: Size) -> list[Array]:
+        """Limited-range 4:2:0 planes of a part of the picture, at an even size."""
+        crops = []
+        for plane, step in zip(self.planes, (1, 2, 2), strict=True):
+            rows, columns = plane.shape
+            x1, x2 = (round(x * columns / self.size[0]) for x in box[::2])
+            y1, y2 = (round(y * rows / self.size[1]) for y in box[1::2])
+            x1, y1 = min(x1, columns - 1), min(y1, rows - 1)
+            part = plane[y1 : max(y2, y1 + 1), x1 : max(x2, x1 + 1)]
+            part = resized(part, (size[0] // step, size[1] // step))
+            if self.full_range:
+                span = 219 if step == 1 else 224
+                part = cv2.convertScaleAbs(part, alpha=span / 255, beta=16)
+            crops.append(part)
+        return crops
+
+    def bgr(self, long_side: int | None = None) -> Array:
+        """The picture in colour, at the nearest even size."""
+        width, height = self.size if long_side is None else fitted(self.size, long_side)
+        width, height = width + width % 2, height + height % 2
+        planes = self.crop((0, 0, *self.size), (width, height))
+        return cv2.cvtColor(stacked(planes), cv2.COLOR_YUV2BGR_I420)
+
+
+def stacked(planes: list[Array]) -> Array:
+    """Three planes as the single I420 array that OpenCV converts."""
+    return np.concatenate([plane.ravel() for plane in planes]).reshape(-1, planes[0].shape[1])

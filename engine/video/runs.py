@@ -1,0 +1,80 @@
+"""Groups frames into runs, the unit of work, and scores the frames that are sampled."""
+
+from collections.abc import Iterable, Iterator
+from copy import deepcopy
+from dataclasses import dataclass, field
+
+from afss.engine.camera import Camera
+from afss.engine.pace import Pace
+from afss.engine.records import Moment, Observation
+from afss.engine.video.decoding import Decoded
+from afss.engine.video.picture import Picture
+
+RUN_SECONDS = 1.0
+MAX_RUN_SAMPLES = 30
+# Keeps a stream whose clock is far too slow from going unwatched.
+MAX_FRAMES_PER_SAMPLE = 15
+WARP_LONG_SIDE = 320
+
+
+@dataclass(slots=True)
+class Sample:
+    """A frame that the policy decides on. The others are SKIP, and their pixels are not kept."""
+
+    number: int
+    picture: Picture
+    seen: Observation
+
+
+@dataclass(slots=True)
+class Run:
+    moments: list[Moment] = field(default_factory=list)
+    samples: list[Sample] = field(default_factory=list)
+
+
+class Sampler:
+    """Adds a camera's frames to runs, keeping pictures for a model with this long side."""
+
+    def __init__(self, camera: Camera, long_side: int) -> None:
+        self._estimator, self._interval = deepcopy(camera.estimator), camera.sample_interval
+        self._long_side = long_side
+        self._pace = Pace(1 / camera.max_fps if camera.max_fps else 0)
+        self._last: Moment | None = None
+
+    def add(self, run: Run, decoded: Decoded) -> None:
+        moment, last = decoded.moment, self._last
+        if not self._pace.is_due(moment.time):
+            return
+        run.moments.append(moment)
+        if (
+            last is None
+            or moment.time - last.time >= self._interval
+            or moment.number - last.number >= MAX_FRAMES_PER_SAMPLE
+            or moment.size != last.size
+        ):
+            self._last = moment
+            picture = Picture.from_frame(decoded.frame, moment.size, self._long_side)
+            # Made first, so that the estimator's smaller images are made from it.
+            picture.luma(WARP_LONG_SIDE)
+            seen = self._estimator.observe(picture, moment.time)
+            run.samples.append(Sample(moment.number, picture, seen))
+
+    def runs(self, frames: Iterable[Decoded]) -> Iterator[Run]:
+        """A recording's runs. Where they end depends on the recording alone."""
+        run = Run()
+        try:
+            for decoded in frames:
+                if run.moments and (
+                    decoded.moment.time - run.moments[0].time >= RUN_SECONDS
+                    or len(run.samples) >= MAX_RUN_SAMPLES
+                ):
+                    yield run
+                    run = Run()
+                self.add(run, decoded)
+        except Exception:
+            # The frames before a fault are still good.
+            if run.moments:
+                yield run
+            raise
+        if run.moments:
+            yield run

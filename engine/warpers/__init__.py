@@ -1,0 +1,1 @@
+"""Warpers: carry detections forward without the detector."""
