@@ -94,8 +94,11 @@ class CaptureActor:
         self._pool = DetectorPool([self._link("detector", actor) for actor in shared.detectors])
         self._outbox = Outbox()
         self._stops: dict[str, threading.Event] = {}
+        self._updates: dict[str, Camera] = {}
+        self._watched_until: dict[str, float] = {}
 
     def start(self, camera: Camera, checkpoint: Checkpoint, tracker: ActorHandle[Any]) -> None:
+        self._updates.pop(camera.name, None)
         stop = self._stops[camera.name] = threading.Event()
         arguments = camera, checkpoint, self._link("tracker", tracker), stop
         threading.Thread(target=self._serve, args=arguments, name=camera.name, daemon=True).start()
@@ -103,6 +106,14 @@ class CaptureActor:
     def stop(self, names: list[str]) -> None:
         for name in names:
             self._stops.get(name, threading.Event()).set()
+
+    def update(self, camera: Camera) -> None:
+        """Take up a running camera's new layout, from its next run."""
+        self._updates[camera.name] = camera
+
+    def watch(self, names: list[str], seconds: float) -> None:
+        """Send previews of these cameras for a while."""
+        self._watched_until.update(dict.fromkeys(names, time.monotonic() + seconds))
 
     def collect(self) -> bytes:
         """The reports so far. It always returns soon, so silence means that the actor is frozen."""
@@ -155,6 +166,8 @@ class CaptureActor:
         reported, cpu_time = None, time.thread_time()
         with closing(batches):
             for batch in batches:
+                pipeline.camera = self._updates.pop(camera.name, pipeline.camera)
+                pipeline.is_watched = time.monotonic() < self._watched_until.get(camera.name, 0)
                 outcome = batch.run and pipeline.process(batch.run, batch.settle_before, batch.lag)
                 if outcome or batch.condition.dropped or batch.condition != reported:
                     cpu_before, cpu_time = cpu_time, time.thread_time()

@@ -72,6 +72,18 @@ class Supervisor:
             else:
                 self._accept(Report(posting.camera.name, Condition(State.STOPPED)))
 
+    def update(self, camera: Camera) -> None:
+        if posting := self._postings.get(camera.name):
+            posting.camera = camera
+            if posting.capture:
+                posting.capture.actor.update.remote(camera)
+
+    def watch(self, names: set[str], seconds: float) -> None:
+        for crew in self._crews.values():
+            for capture in crew.captures:
+                if watched := list(capture.cameras & names):
+                    capture.actor.watch.remote(watched, seconds)
+
     def poll(self) -> list[Report]:
         """The reports that arrive within a fraction of a second, each camera's in order."""
         self._cluster.check()

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from afss.answers.events import Event as Event
     from afss.api import track as track
     from afss.engine.errors import AfssError as AfssError
     from afss.engine.errors import ModelError as ModelError
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 
 # Imported on first use: every actor imports this package, and needs almost none of it.
 _EXPORTS = {
+    "answers.events": "Event",
     "api": "track",
     "engine.errors": "AfssError ModelError SourceError UsageError",
     "engine.interfaces": "Detector Estimator Policy Tracker Warper",

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,11 +10,12 @@ from typing import Any
 from afss.config import MAX_LIVE_CAMERAS, CameraConfig, CameraSettings, Config
 from afss.engine.camera import Camera
 from afss.engine.components import build
-from afss.engine.detectors.model import class_indices
+from afss.engine.detectors.model import Model, class_indices
+from afss.engine.detectors.store import Progress, no_progress, prepare_model
 from afss.engine.errors import SourceError, UsageError
 from afss.engine.video.files import VideoFile, open_recording
 from afss.engine.video.sources import Kind, Source, parse_source, short_hash
-from afss.presets import DEFAULT_PRESET, PRESETS
+from afss.presets import DEFAULT_PRESET, MODEL_SETTINGS, PRESETS
 
 FILE_DELAY, LIVE_DELAY = 2.0, 0.5
 _PARTS = ("estimator", "policy", "warper", "tracker")
@@ -26,10 +27,16 @@ class PlannedCamera:
 
     camera: Camera
     settings: CameraSettings
+    section: CameraConfig
 
-    def for_classes(self, known: Sequence[str]) -> Camera:
-        wanted = self.settings.classes
-        return replace(self.camera, classes=class_indices(wanted, known) if wanted else None)
+    def for_model(self, model: Model) -> Camera:
+        wanted, warper = self.settings.classes, self.camera.warper
+        return replace(
+            self.camera,
+            classes=class_indices(wanted, model.classes) if wanted else None,
+            layout=self.section.layout(model.classes),
+            warper=warper.for_model(model) if hasattr(warper, "for_model") else warper,
+        )
 
     def recorded_settings(self) -> dict[str, Any]:
         """For the summary. Only built-in parts show their options: others' may be secrets."""
@@ -53,13 +60,31 @@ class PlannedCamera:
         return None if source.is_live else recording.frame_count
 
 
+def model_for(
+    config: Config, plans: Iterable[PlannedCamera], progress: Progress = no_progress
+) -> Model:
+    """The one model that all cameras share. A preset that pins it does so for them all."""
+    if config.detector is not None:
+        return Model.of(build("detector", config.detector), config.input_size)
+    settings: dict[str, Any] = {"precision": "auto", "input_size": None}
+    wanted: set[str] = set()
+    for plan in plans:
+        settings |= MODEL_SETTINGS.get(plan.settings.preset or DEFAULT_PRESET, {})
+        wanted.update(plan.settings.classes or ())
+    precision, input_size = (
+        config.precision or settings["precision"],
+        config.input_size or settings["input_size"],
+    )
+    return prepare_model(config.model, precision, input_size, sorted(wanted), progress)
+
+
 def plan_cameras(config: Config) -> list[PlannedCamera]:
     unnamed = _named(config.sources)
     sections = {**unnamed, **config.cameras}
     for name, uses in Counter(map(str.casefold, [*unnamed, *config.cameras])).items():
         if uses > 1:
             raise UsageError(f"two cameras are called {name!r}; name them under `cameras`")
-    if not sections:
+    if not sections and not config.web.enabled:
         raise UsageError("there is nothing to read: give a source, or a config with `cameras`")
     planned = [plan_camera(name, sections[name], config) for name in sorted(sections)]
     if sum(plan.camera.source.is_live for plan in planned) > MAX_LIVE_CAMERAS:
@@ -105,8 +130,9 @@ def plan_camera(name: str, section: CameraConfig, config: Config) -> PlannedCame
         max_fps=settings.max_fps,
         priority=settings.priority or 1,
         node=settings.node,
+        snapshots=config.events.snapshot_kinds(),
     )
-    return PlannedCamera(camera, settings)
+    return PlannedCamera(camera, settings, section)
 
 
 def _source(text: str, settings: CameraSettings) -> Source:

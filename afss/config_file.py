@@ -10,7 +10,8 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.constructor import DuplicateKeyError
 
-from afss.config import Config, validated
+from afss.config import Config
+from afss.config_base import validated
 from afss.engine.detectors.store import is_official_name
 from afss.engine.errors import UsageError
 from afss.engine.video.sources import is_path
@@ -30,14 +31,15 @@ def load_config(
     if isinstance(config, str | Path):
         path = Path(config).expanduser()
         config = _anchored(validated(Config, _expanded(read_yaml(path))), path.absolute().parent)
+        config._path = path.absolute()
     elif not isinstance(config, Config):
         config = validated(Config, config or {})
     given = validated(Config, {**overrides, "sources": list(sources)})
     changes = {key: getattr(given, key) for key in given.model_fields_set}
-    for key in changes.keys() & {"output", "ray"}:
-        changes[key] = getattr(config, key).model_copy(
-            update=changes[key].model_dump(exclude_unset=True)
-        )
+    for key in changes.keys() & {"output", "ray", "events", "web"}:
+        section = changes[key]
+        named = {name: getattr(section, name) for name in section.model_fields_set}
+        changes[key] = getattr(config, key).model_copy(update=named)
     changes["sources"] = [*config.sources, *given.sources]
     changes["cameras"] = {**config.cameras, **given.cameras}
     return config.model_copy(update=changes)

@@ -4,17 +4,19 @@ import logging
 import threading
 import time
 import weakref
-from collections.abc import Generator, Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, closing
 from importlib.metadata import version
 from math import inf
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from afss.cameras import PlannedCamera, plan_cameras
+from afss.answers.events import Event
+from afss.answers.hub import Answers
+from afss.cameras import PlannedCamera, model_for, plan_cameras
 from afss.config import Config
-from afss.engine.components import build
-from afss.engine.detectors.model import Model
-from afss.engine.detectors.store import Progress, no_progress, prepare_model
+from afss.controls import Controls
+from afss.engine.camera import Camera
+from afss.engine.detectors.store import Progress, no_progress
 from afss.engine.errors import AfssError, SourceError, describe
 from afss.engine.feeds.batch import Condition, State
 from afss.outputs.folder import ResultsFolder
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
 _STOP_SECONDS = 5.0
 _SUMMARY_SECONDS = 10.0
 
+Item = TypeVar("Item", FrameResult, Event)
 log = logging.getLogger("afss")
 
 
@@ -41,57 +44,60 @@ class Session:
 
     def __init__(self, config: Config, progress: Progress = no_progress) -> None:
         self.config = config
-        self.cameras: dict[str, CameraStatus] = {}
-        self._plans = {plan.camera.name: plan for plan in plan_cameras(config)}
-        cameras = [plan.camera for plan in self._plans.values()]
+        self.plans = {plan.camera.name: plan for plan in plan_cameras(config)}
+        cameras = [plan.camera for plan in self.plans.values()]
         self.folder = config.output.dir and ResultsFolder(config.output.dir, config.output, cameras)
-        for plan in self._plans.values():
-            self._probe(plan)
-        if all(status.has_failed for status in self.cameras.values()):
+        self.cameras = {name: _probed(plan) for name, plan in self.plans.items()}
+        if self.cameras and all(status.has_failed for status in self.cameras.values()):
             self._raise_failures()
         for status in self.cameras.values():
             for error in status.errors:
                 log.error("%s: %s", status.name, error)
-        self.model = self._prepare_model(progress)
-        self._ready = [
-            plan.for_classes(self.model.classes)
-            for name, plan in self._plans.items()
+        self.model = model_for(config, self.plans.values(), progress)
+        self.running: dict[str, Camera] = {
+            name: plan.for_model(self.model)
+            for name, plan in self.plans.items()
             if not self.cameras[name].has_failed
-        ]
+        }
+        self.answers = Answers(config, self.model.classes, list(self.running.values()))
+        self.controls = Controls(self)
+        # The page can add a camera to a run that has none.
+        self._is_endless = config.web.enabled and all(camera.source.is_live for camera in cameras)
+        self._listeners: list[Callable[[Event], None]] = []
         self._stop_requested = threading.Event()
         self._started_at: float | None = None
-        self._elapsed = 0.0
+        self._elapsed = self._summary_due = 0.0
         self._error: str | None = None
-        self._summary_due = 0.0
         self._overload = OverloadNotice()
-        self._results: weakref.ref[Generator[FrameResult]] | None = None
+        self._iterator: weakref.ref[Generator[Any]] | None = None
 
     def __iter__(self) -> Iterator[FrameResult]:
-        if self._started_at is not None:
-            raise AfssError("a run can be iterated only once")
-        self._started_at = time.monotonic()
-        results = self._run(self._started_at + (self.config.duration or inf))
-        # A strong reference would keep the run going after its loop was left.
-        self._results = weakref.ref(results)
-        return results
+        return self._start(FrameResult)
 
-    def __enter__(self) -> Self:
-        return self
+    def events(self) -> Iterator[Event]:
+        """Run, yielding events in place of frames."""
+        return self._start(Event)
 
-    def __exit__(self, *error: object) -> None:
-        if results := self._results and self._results():
-            results.close()
+    def on_event(self, listener: Callable[[Event], None]) -> None:
+        """Have each event passed to `listener`, in the thread that iterates."""
+        self._listeners.append(listener)
 
     def stop(self) -> None:
         """End the run soon. Safe from any thread, and from a signal handler."""
         self._stop_requested.set()
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if iterator := self._iterator and self._iterator():
+            iterator.close()
+
     @property
     def summary(self) -> dict[str, Any]:
         """The contents of `summary.json`."""
-        shared = self.config.model_dump(
-            mode="json", include={"classes", "max_delay", "duration", "output"}
-        )
+        shared = {"classes", "max_delay", "duration", "output"}
+        plans, cameras = self.plans, self.cameras
         return {
             "format_version": FORMAT_VERSION,
             "afss_version": version("afss"),
@@ -100,57 +106,42 @@ class Session:
                 "preset": self.config.preset or DEFAULT_PRESET,
                 "precision": self.model.precision,
                 "input_size": self.model.sizes.long_side,
-                **shared,
+                **self.config.model_dump(mode="json", include=shared),
             },
             "seconds": round(self._elapsed, 3),
             "error": self._error,
             "cameras": {
-                name: {**status.to_record(), "settings": self._plans[name].recorded_settings()}
-                for name, status in self.cameras.items()
+                name: {
+                    **status.to_record(),
+                    **self.answers.totals(name),
+                    "settings": plans[name].recorded_settings(),
+                }
+                for name, status in cameras.items()
+                if name in plans
             },
         }
 
-    def _probe(self, plan: PlannedCamera) -> None:
-        name, source = plan.camera.name, plan.camera.source
-        status = self.cameras[name] = CameraStatus(name, source.label, source.is_live)
-        try:
-            status.expected_frames = plan.probe()
-        except SourceError as error:
-            status.state, status.errors = State.FAILED, [str(error)]
+    def _start(self, kind: type[Item]) -> Iterator[Item]:
+        if self._started_at is not None:
+            raise AfssError("a run can be iterated only once")
+        self._started_at = time.monotonic()
+        iterator = _only(kind, self._run(self._started_at + (self.config.duration or inf)))
+        # A strong reference would keep the run going after its loop was left.
+        self._iterator = weakref.ref(iterator)
+        return iterator
 
-    def _prepare_model(self, progress: Progress) -> Model:
-        config = self.config
-        if config.detector is not None:
-            return Model.of(build("detector", config.detector), config.input_size)
-        wanted = {name for plan in self._plans.values() for name in plan.settings.classes or ()}
-        return prepare_model(
-            config.model, config.precision, config.input_size, sorted(wanted), progress
-        )
-
-    def _run(self, deadline: float) -> Generator[FrameResult]:
-        from afss.actors.cluster import Cluster
-        from afss.actors.supervisor import Supervisor
-
-        settings = self.config.ray
+    def _run(self, deadline: float) -> Generator[FrameResult | Event]:
         with ExitStack() as cleanup:
-            if self.folder:
-                self.folder.open()
-                cleanup.callback(self.folder.close)
-            cleanup.callback(self._conclude)
+            self._open_outputs(cleanup)
             try:
-                cluster = cleanup.enter_context(Cluster.joined(settings.address))
-                supervisor = Supervisor(
-                    cluster, self.model, settings.detectors, settings.parallel_files
-                )
-                cleanup.callback(supervisor.close)
-                for camera in self._ready:
-                    supervisor.add(camera, *(self.folder.begin(camera) if self.folder else ()))
+                supervisor = self._start_cameras(cleanup)
                 try:
                     while (
-                        supervisor.is_busy
+                        (supervisor.is_busy or self._is_endless)
                         and time.monotonic() < deadline
                         and not self._stop_requested.is_set()
                     ):
+                        self.controls.apply(supervisor)
                         yield from self._step(supervisor)
                 except (GeneratorExit, KeyboardInterrupt):
                     self._wind_down(supervisor)
@@ -163,37 +154,69 @@ class Session:
                     raise
         self._raise_failures()
 
-    def _wind_down(self, supervisor: "Supervisor") -> list[FrameResult]:
+    def _open_outputs(self, cleanup: ExitStack) -> None:
+        if self.config.web.enabled:
+            from afss.web.server import serving
+
+            cleanup.enter_context(serving(self))
+        cleanup.callback(self.controls.close)
+        if self.folder:
+            self.folder.open()
+            cleanup.callback(self.folder.close)
+        cleanup.callback(self.answers.close)
+        self.answers.open()
+        cleanup.callback(self._conclude)
+
+    def _start_cameras(self, cleanup: ExitStack) -> "Supervisor":
+        from afss.actors.cluster import Cluster
+        from afss.actors.supervisor import Supervisor
+
+        settings = self.config.ray
+        cluster = cleanup.enter_context(Cluster.joined(settings.address))
+        supervisor = Supervisor(cluster, self.model, settings.detectors, settings.parallel_files)
+        cleanup.callback(supervisor.close)
+        for camera in self.running.values():
+            supervisor.add(camera, *(self.folder.begin(camera) if self.folder else ()))
+        return supervisor
+
+    def _wind_down(self, supervisor: "Supervisor") -> list[FrameResult | Event]:
         """Collect the results that are under way, unless that takes too long."""
         supervisor.stop(list(self.cameras))
-        results, deadline = [], time.monotonic() + _STOP_SECONDS
+        items, deadline = [], time.monotonic() + _STOP_SECONDS
         while supervisor.is_busy and time.monotonic() < deadline:
-            results += self._step(supervisor)
-        return results
+            items += self._step(supervisor)
+        return items
 
-    def _step(self, supervisor: "Supervisor") -> list[FrameResult]:
-        """All is written before any is yielded, so that leaving the loop loses nothing."""
-        results = [result for report in supervisor.poll() for result in self._take(report)]
+    def _step(self, supervisor: "Supervisor") -> list[FrameResult | Event]:
+        """All is written before any is passed on, so that leaving the loop loses nothing."""
+        items = [item for report in supervisor.poll() for item in self._take(report)]
         self._overload.review(self.cameras.values())
         if time.monotonic() >= self._summary_due:
             self._write_summary()
-        return results
+        for listener in self._listeners:
+            for item in items:
+                if isinstance(item, Event):
+                    listener(item)
+        return items
 
-    def _take(self, report: "Report") -> list[FrameResult]:
-        started, status = time.thread_time(), self.cameras[report.camera]
+    def _take(self, report: "Report") -> list[FrameResult | Event]:
+        started, status, outcome = time.thread_time(), self.cameras[report.camera], report.outcome
         status.note_condition(report.condition)
         results = []
-        if report.outcome:
-            status.note_outcome(report.outcome)
-            results = list(frame_results(status.name, report.outcome.settled, self.model.classes))
+        if outcome:
+            status.note_outcome(outcome)
+            results = list(frame_results(status.name, outcome.settled, self.model.classes))
+            if outcome.preview:
+                self.controls.show(outcome.preview, results)
         if self.folder:
             if results and not self.folder.write(status.name, results):
                 status.unrecorded += len(results)
             if status.state.is_final:
                 self.folder.finish(status.name)
+        events = self.answers.take(self.running[status.name], report.condition, outcome)
         for role, seconds in {**report.cpu_seconds, "output": time.thread_time() - started}.items():
             status.cpu_seconds[role] += seconds
-        return results
+        return [*results, *events]
 
     def _write_summary(self) -> None:
         self._elapsed = time.monotonic() - (self._started_at or 0)
@@ -212,3 +235,18 @@ class Session:
         if failed:
             more = f" (and {len(failed) - 1} more sources failed)" if len(failed) > 1 else ""
             raise SourceError(f"{failed[0].errors[-1]}{more}")
+
+
+def _probed(plan: PlannedCamera) -> CameraStatus:
+    source = plan.camera.source
+    status = CameraStatus(plan.camera.name, source.label, source.is_live)
+    try:
+        status.expected_frames = plan.probe()
+    except SourceError as error:
+        status.state, status.errors = State.FAILED, [str(error)]
+    return status
+
+
+def _only(kind: type[Item], items: Generator[FrameResult | Event]) -> Generator[Item]:
+    with closing(items):
+        yield from (item for item in items if isinstance(item, kind))

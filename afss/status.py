@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -46,6 +46,12 @@ class CameraStatus:
     shedding: Shedding = Shedding.NOTHING
     lag: float | None = None
     """For a live camera, seconds from a frame's arrival to its result."""
+    recent: deque[tuple[float, Action]] = field(default_factory=lambda: deque(maxlen=120))
+    """The time and the action of the latest frames."""
+    last_numbers: tuple[int, int] = (0, 0)
+    """Its latest frame number and its highest track ID."""
+    heard_at: float | None = None
+    """When its last result came, on the monotonic clock."""
     cpu_seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     _first_time: float | None = field(default=None, repr=False)
 
@@ -78,6 +84,12 @@ class CameraStatus:
         if outcome.detector_error:
             self._note_error(outcome.detector_error)
         if moments:
+            self.heard_at = time.monotonic()
+            self.last_numbers = (
+                moments[-1].number,
+                max([self.last_numbers[1], *outcome.settled.ids]),
+            )
+            self.recent.extend(zip([m.time for m in moments], outcome.settled.actions, strict=True))
             self._first_time = moments[0].time if self._first_time is None else self._first_time
             self.video_seconds = moments[-1].time - self._first_time
             self.lag = time.time() - moments[0].stamp if self.is_live else None

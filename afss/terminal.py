@@ -39,7 +39,7 @@ def run_in_terminal(config: Config) -> int:
     """Returns the exit status."""
     log = logging.getLogger("afss")
     log.handlers, log.propagate = [_Notices()], False
-    if not config.output.dir and not any(p.camera.source.is_live for p in plan_cameras(config)):
+    if not config.output.dir and {p.camera.source.is_live for p in plan_cameras(config)} == {False}:
         config.output.dir = _unused_folder()
     for number in _STOP_SIGNALS:
         signal.signal(number, signal.default_int_handler)
@@ -96,13 +96,14 @@ def _prepared(config: Config) -> Session:
 @contextmanager
 def _progress_of(session: Session) -> Iterator[None]:
     done = threading.Event()
-    cameras = session.cameras
-    expected = [status.expected_frames for status in cameras.values() if not status.has_failed]
+    expected = [
+        status.expected_frames for status in session.cameras.values() if not status.has_failed
+    ]
     total = sum(filter(None, expected)) if all(expected) else None
 
     def refresh() -> None:
         while not done.wait(_REFRESH_SECONDS if errors.is_terminal else _LOG_LINE_SECONDS):
-            statuses = list(cameras.values())
+            statuses = list(session.cameras.values())
             frames, drops = sum(s.frames for s in statuses), sum(s.drops for s in statuses)
             states = [status.state for status in statuses]
             parts = [f"{states.count(state)} {state}" for state in State if state in states]

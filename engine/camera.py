@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from afss.engine.analytics.layout import Layout
 from afss.engine.interfaces import Estimator, Policy, Tracker, Warper
 from afss.engine.video.sources import Source
 
@@ -23,3 +24,6 @@ class Camera:
     max_fps: float | None = None
     priority: float = 1.0
     node: str | None = None
+    layout: Layout = field(default_factory=Layout)
+    snapshots: frozenset[str] = frozenset()
+    """The kinds of occurrence that get a picture."""

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import cloudpickle
 
+from afss.engine.analytics.layout import Findings
+from afss.engine.analytics.masks import masked
 from afss.engine.camera import Camera
 from afss.engine.detectors.canvas import InputSizes, compose
 from afss.engine.policies.budget import Usage
@@ -16,6 +18,7 @@ from afss.engine.stages.scheduling import Schedule, ScheduleRequest, ScheduleSta
 from afss.engine.stages.tracking import Tracked, TrackRequest, TrackState
 from afss.engine.stages.warping import Warped, WarpRequest, WarpStep
 from afss.engine.tracking.hindsight import Hindsight
+from afss.engine.video.album import Album, Preview
 from afss.engine.video.runs import WARP_LONG_SIDE, Run
 
 
@@ -57,6 +60,8 @@ class Outcome:
 
     checkpoint: Checkpoint
     settled: Settled = field(default_factory=Settled)
+    findings: Findings = field(default_factory=Findings)
+    preview: Preview | None = None
     looks: int = 0
     detector_error: str | None = None
     detector_pixels: int = 0
@@ -69,7 +74,10 @@ class Pipeline:
     def __init__(
         self, camera: Camera, sizes: InputSizes, stages: Stages, checkpoint: Checkpoint
     ) -> None:
-        self._camera, self._sizes, self._stages = camera, sizes, stages
+        self.camera, self._sizes, self._stages = camera, sizes, stages
+        self.is_watched = False
+        """Whether someone wants previews."""
+        self._album = Album()
         self._last = Outcome(checkpoint)
 
     def process(self, run: Run, settle_before: float = -inf, lag: float | None = None) -> Outcome:
@@ -82,9 +90,12 @@ class Pipeline:
             sampled = self._warp(run, decisions, looks, outcome)
         before = outcome.checkpoint
         tracked = self._stages.track(
-            TrackRequest(before.track_state, run.moments, sampled, settle_before)
+            TrackRequest(
+                before.track_state, run.moments, sampled, settle_before, self.camera.layout
+            )
         )
-        outcome.settled = tracked.settled
+        outcome.settled, outcome.findings = tracked.settled, tracked.findings
+        self._illustrate(run, outcome)
         outcome.checkpoint = replace(
             before,
             track_state=tracked.state,
@@ -99,12 +110,22 @@ class Pipeline:
         """Settle the frames that still wait for hindsight."""
         return self.process(Run(), settle_before=inf)
 
+    def _illustrate(self, run: Run, outcome: Outcome) -> None:
+        if self.is_watched or self.camera.snapshots:
+            self._album.add(run)
+        for occurrence in outcome.findings.occurrences:
+            if occurrence.kind in self.camera.snapshots:
+                occurrence.snapshot = self._album.snapshot(occurrence)
+        if self.is_watched:
+            outcome.preview = self._album.preview(outcome.settled)
+        self._album.forget(outcome.settled)
+
     def _schedule(self, run: Run, lag: float | None, outcome: Outcome) -> list[Decision]:
-        camera, last, before = self._camera, self._last, outcome.checkpoint
+        camera, last, before = self.camera, self._last, outcome.checkpoint
         usage = None
         if lag is not None:
             usage = Usage(camera.name, camera.priority, last.looks, last.detector_seconds, lag)
-        observations = [sample.seen for sample in run.samples]
+        observations = [masked(sample.seen, camera.layout.masks) for sample in run.samples]
         schedule = self._stages.schedule(
             ScheduleRequest(before.schedule_state, observations, before.tracks, usage)
         )
@@ -121,7 +142,10 @@ class Pipeline:
         }
         if not canvases:
             return {}
-        reply = self._stages.detect(DetectRequest(list(canvases.values()), self._camera.classes))
+        wants_features = getattr(self.camera.warper, "wants_features", False)
+        reply = self._stages.detect(
+            DetectRequest(list(canvases.values()), self.camera.classes, wants_features)
+        )
         looks = {number: look for number, look in zip(canvases, reply.looks, strict=True) if look}
         next_tag = outcome.checkpoint.next_tag
         for look in looks.values():

@@ -44,7 +44,7 @@ class NeedPolicy:
     """
 
     def __init__(
-        self, rate: float = 3.0, object_pixels: float = 48.0, survey_seconds: float = 4.0
+        self, rate: float = 1.8, object_pixels: float = 28.0, survey_seconds: float = 4.0
     ) -> None:
         if min(rate, object_pixels, survey_seconds) <= 0:
             raise ValueError("rate, object_pixels and survey_seconds must be positive")

@@ -15,6 +15,7 @@ from afss.engine.records import Detections, Look
 class DetectRequest(NamedTuple):
     canvases: list[Canvas]
     classes: tuple[int, ...] | None
+    wants_features: bool = False
 
 
 class Looks(NamedTuple):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import cloudpickle
 
+from afss.engine.analytics.layout import Findings, Layout
 from afss.engine.interfaces import Tracker
 from afss.engine.records import Action, Evidence, Moment, Settled, Tracks
 from afss.engine.tracking.hindsight import Hindsight
@@ -25,7 +26,8 @@ class TrackRequest(NamedTuple):
     sampled: dict[int, tuple[Action, Evidence]]
     """By frame number."""
     settle_before: float
-    """Results of frames earlier than this may wait no longer."""
+    """Results of frames earlier than this may wait no longer. Infinite at the very end."""
+    layout: Layout
 
 
 class Tracked(NamedTuple):
@@ -33,6 +35,7 @@ class Tracked(NamedTuple):
     settled: Settled
     tracks: Tracks | None
     """The belief at the run's last sampled frame."""
+    findings: Findings
 
 
 def track(request: TrackRequest) -> Tracked:
@@ -46,4 +49,4 @@ def track(request: TrackRequest) -> Tracked:
         state.hindsight.add(moment, action, tracks, settled)
     state.hindsight.settle(request.settle_before, settled)
     settled.ids = [track_id + state.id_offset for track_id in settled.ids]
-    return Tracked(cloudpickle.dumps(state), settled, latest)
+    return Tracked(cloudpickle.dumps(state), settled, latest, Findings())

@@ -63,7 +63,8 @@ class ByteTracker:
     - `low`: the least score that continues one.
     - `sure`: a detection this strong is reported at once; a weaker one must be seen twice.
     - `lost_seconds`: how long an object may go unseen and keep its ID.
-    - `by_overlap_alone`: associate by IoU as published, with no appearance, distance or class.
+    - `lost_frames`: counts that time in sampled frames instead.
+    - `plain`: ByteTrack as published, by IoU alone and with no care for parked objects.
     """
 
     def __init__(
@@ -72,10 +73,11 @@ class ByteTracker:
         low: float = 0.1,
         sure: float = 0.6,
         lost_seconds: float = 2.5,
-        by_overlap_alone: bool = False,
+        lost_frames: int | None = None,
+        plain: bool = False,
     ) -> None:
         self._high, self._low, self._sure = high, low, sure
-        self._lost_seconds, self._by_overlap_alone = lost_seconds, by_overlap_alone
+        self._lost_seconds, self._lost_frames, self._plain = lost_seconds, lost_frames, plain
         self._tracks: Array = np.zeros(0, _TRACK)
         self._next_id = 1
         self._time = self._last_step = 0.0
@@ -88,6 +90,8 @@ class ByteTracker:
             # After an outage, whoever stands where a track was is someone else.
             self._tracks = self._tracks[self._is_parked() & (elapsed < _PARKED_MEMORY_SECONDS)]
         self._last_step = elapsed
+        if self._lost_frames is not None:
+            self._lost_seconds = self._lost_frames * min(elapsed, 1.0)
         if len(self._tracks):
             self._advance(seen, evidence.warped)
         self._time, self._size = seen.time, seen.size
@@ -143,7 +147,7 @@ class ByteTracker:
         tracks, usable = self._tracks, look.detections.scores >= self._low
         found, tags = look.detections[usable], look.tags[usable]
         expected = tracks["position"].copy()
-        overlap, affinity = affinities(tracks, found, self._by_overlap_alone)
+        overlap, affinity = affinities(tracks, found, self._plain)
         strong = found.scores >= self._high
 
         # A track that was in view a moment ago has the better claim.
@@ -209,7 +213,7 @@ class ByteTracker:
     def _is_parked(self) -> Array:
         tracks = self._tracks
         rested = tracks["seen_at"] - tracks["resting_since"] >= _PARKED_AFTER_SECONDS
-        return rested & tracks["confirmed"]
+        return rested & tracks["confirmed"] & (not self._plain)
 
     def _report(self, corrections: Array) -> Tracks:
         """End the tracks whose time is up, and describe the rest."""

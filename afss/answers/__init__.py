@@ -1,0 +1,1 @@
+"""Events and counts: storing them, delivering them and exporting them."""

@@ -1,0 +1,148 @@
+"""Changes to a run while it goes on, and pictures from it, for use from other threads."""
+
+import queue
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+from afss.cameras import plan_camera
+from afss.config import MAX_LIVE_CAMERAS, CameraConfig
+from afss.engine.errors import AfssError, UsageError
+from afss.engine.geometry import Size
+from afss.engine.video.album import Preview
+from afss.results import FrameResult
+from afss.status import CameraStatus
+
+if TYPE_CHECKING:
+    from afss.actors.supervisor import Supervisor
+    from afss.session import Session
+
+_WATCH_SECONDS = 6.0
+
+Command = Callable[["Supervisor"], None]
+
+
+class View(NamedTuple):
+    """A recent picture with its own result."""
+
+    jpeg: bytes
+    size: Size
+    result: FrameResult
+
+
+class Controls:
+    """Commands run in the session's thread, within a fraction of a second of being given.
+
+    They replace the session's `cameras`, `plans` and `running` and never change them in place, so
+    other threads may read those freely.
+    """
+
+    def __init__(self, session: "Session") -> None:
+        self._session = session
+        self._commands: queue.SimpleQueue[tuple[Command, Future[None]]] = queue.SimpleQueue()
+        self._is_closed = False
+        self._views: dict[str, View] = {}
+        self._wanted: set[str] = set()
+        self._renewed: set[str] = set()
+        self._renewed_at = 0.0
+        self._leaving: set[str] = set()
+        self._last_numbers: dict[str, tuple[int, int]] = {}
+
+    def add_camera(self, name: str, section: CameraConfig) -> "Future[None]":
+        def add(supervisor: "Supervisor") -> None:
+            session = self._session
+            if name.casefold() in map(str.casefold, session.cameras):
+                raise UsageError(f"there is already a camera called {name!r}")
+            if len(session.cameras) >= MAX_LIVE_CAMERAS:
+                raise UsageError(f"one run takes at most {MAX_LIVE_CAMERAS} live cameras")
+            plan = plan_camera(name, section, session.config)
+            camera, source = plan.for_model(session.model), plan.camera.source
+            if not source.is_live:
+                raise UsageError("only a live camera can join a run")
+            plan.probe()
+            numbers = self._last_numbers.get(name, (0, 0))
+            supervisor.add(camera, *(session.folder.begin(camera) if session.folder else numbers))
+            session.plans = {**session.plans, name: plan}
+            session.running = {**session.running, name: camera}
+            session.cameras = {**session.cameras, name: CameraStatus(name, source.label, True)}
+
+        return self._submit(add)
+
+    def remove_camera(self, name: str) -> "Future[None]":
+        """It leaves `cameras` once its last results are in. Its files stay."""
+
+        def remove(supervisor: "Supervisor") -> None:
+            self._require(name)
+            self._leaving.add(name)
+            supervisor.stop([name])
+
+        return self._submit(remove)
+
+    def set_layout(self, name: str, section: CameraConfig) -> "Future[None]":
+        """Take up the section's lines, zones and masks."""
+
+        def redraw(supervisor: "Supervisor") -> None:
+            session = self._session
+            self._require(name)
+            plan = replace(session.plans[name], section=section)
+            camera = plan.for_model(session.model)
+            supervisor.update(camera)
+            session.plans = {**session.plans, name: plan}
+            session.running = {**session.running, name: camera}
+
+        return self._submit(redraw)
+
+    def view(self, name: str) -> View | None:
+        """The camera's latest picture. Pictures are made only for a while after each call."""
+        self._wanted.add(name)
+        return self._views.get(name)
+
+    def show(self, preview: Preview, results: list[FrameResult]) -> None:
+        result = next(result for result in results if result.frame == preview.frame)
+        self._views[result.camera] = View(preview.jpeg, preview.size, result)
+
+    def apply(self, supervisor: "Supervisor") -> None:
+        while not self._commands.empty():
+            command, outcome = self._commands.get()
+            if outcome.set_running_or_notify_cancel():
+                try:
+                    outcome.set_result(command(supervisor))
+                except AfssError as error:
+                    outcome.set_exception(error)
+        if time.monotonic() - self._renewed_at > _WATCH_SECONDS / 3:
+            self._renewed, self._renewed_at = set(), time.monotonic()
+        wanted, self._wanted = self._wanted, set()
+        if newly := wanted - self._renewed:
+            self._renewed |= newly
+            supervisor.watch(newly, _WATCH_SECONDS)
+        for name in [name for name in self._leaving if self._session.cameras[name].state.is_final]:
+            self._forget(name)
+
+    def close(self) -> None:
+        self._is_closed = True
+        while not self._commands.empty():
+            _, outcome = self._commands.get()
+            if outcome.set_running_or_notify_cancel():
+                outcome.set_exception(AfssError("the run has ended"))
+
+    def _submit(self, command: Command) -> "Future[None]":
+        outcome: Future[None] = Future()
+        self._commands.put((command, outcome))
+        if self._is_closed:
+            self.close()
+        return outcome
+
+    def _require(self, name: str) -> None:
+        if name not in self._session.cameras:
+            raise UsageError(f"there is no camera called {name!r}")
+
+    def _forget(self, name: str) -> None:
+        session = self._session
+        self._leaving.discard(name)
+        self._views.pop(name, None)
+        self._last_numbers[name] = session.cameras[name].last_numbers
+        session.cameras = {key: value for key, value in session.cameras.items() if key != name}
+        session.plans = {key: value for key, value in session.plans.items() if key != name}
+        session.running = {key: value for key, value in session.running.items() if key != name}

@@ -1,0 +1,45 @@
+"""What a user draws on a camera's picture, and what happens there."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from afss.engine.records import Moment
+
+Point = tuple[float, float]
+"""Shares of the picture's width and height, so that they survive a change of resolution."""
+
+
+class Shape(NamedTuple):
+    name: str
+    points: tuple[Point, ...]
+    classes: tuple[int, ...] | None = None
+
+
+class Layout(NamedTuple):
+    lines: tuple[Shape, ...] = ()
+    zones: tuple[Shape, ...] = ()
+    masks: tuple[Shape, ...] = ()
+    anchor: Literal["bottom", "centre"] = "bottom"
+    """The one point of a box that crosses lines and stands in zones."""
+
+
+@dataclass(slots=True)
+class Occurrence:
+    kind: Literal["track_start", "track_end", "crossing", "zone_entry", "zone_exit"]
+    moment: Moment
+    track_id: int
+    class_index: int
+    box: list[float]
+    shape: str | None = None
+    direction: str | None = None
+    dwell: float | None = None
+    snapshot: bytes | None = None
+
+
+@dataclass(slots=True)
+class Findings:
+    """What a run of settled frames showed."""
+
+    occurrences: list[Occurrence] = field(default_factory=list)
+    occupancy: dict[str, int] = field(default_factory=dict)
+    """How many objects are in each zone at its last frame."""
