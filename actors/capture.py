@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
+import ray
 from ray.actor import ActorHandle
 
 from afss.actors.link import Link, Meter
@@ -35,6 +36,7 @@ class Shared(NamedTuple):
     scheduler: ActorHandle[Any]
     detectors: list[ActorHandle[Any]]
     warp: ActorHandle[Any]
+    model: "ray.ObjectRef[Any]"
 
 
 @dataclass(slots=True)
@@ -91,7 +93,9 @@ class CaptureActor:
         self._link = partial(Link, start_seconds=start_seconds)
         self._scheduler = self._link("scheduler", shared.scheduler)
         self._warp = self._link("warp", shared.warp)
-        self._pool = DetectorPool([self._link("detector", actor) for actor in shared.detectors])
+        self._pool = DetectorPool(
+            [self._link("detector", actor, shared.model) for actor in shared.detectors]
+        )
         self._outbox = Outbox()
         self._stops: dict[str, threading.Event] = {}
         self._updates: dict[str, Camera] = {}

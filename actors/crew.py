@@ -73,12 +73,15 @@ class Crew:
         detector_count = detector_count or min(cores, max(camera_count, 4))
         self._start_seconds = FREEZE_SECONDS + _START_SECONDS_PER_ACTOR * (camera_count + 5) / cores
         self._shared = Shared(
-            detectors=[self._spawn(DetectorActor, [model]) for _ in range(detector_count)],
+            detectors=[self._spawn(DetectorActor) for _ in range(detector_count)],
             scheduler=self._spawn(
                 SchedulerActor, min(_DETECTOR_SHARE * cores, 0.85 * detector_count)
             ),
             warp=self._spawn(WarpActor),
+            model=model,
         )
+        for detector in self._shared.detectors:
+            detector.ready.remote(model)
         self.captures: list[Capture] = []
         self._trackers: dict[str, ActorHandle[Any]] = {}
         self._spare_trackers: list[ActorHandle[Any]] = []

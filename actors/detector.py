@@ -2,8 +2,7 @@
 
 from contextlib import suppress
 from functools import cached_property
-
-import ray
+from typing import Any
 
 from afss.actors.stage import StageActor
 from afss.engine.detectors.model import Model
@@ -12,17 +11,28 @@ from afss.engine.stages.detecting import DetectRequest, Looks, detect
 
 
 class DetectorActor(StageActor):
-    def __init__(self, model: list["ray.ObjectRef[Model]"]) -> None:
-        """The reference comes in a list, or Ray warns that it may be gone at a restart."""
+    """Gets its model after it starts, as Ray cannot promise large arguments to a restart."""
+
+    def __init__(self) -> None:
         super().__init__()
-        self._model = model[0]
-        # Ray never restarts an actor whose constructor raised. The first call raises it again.
-        with suppress(Exception):
-            _ = self._detector
+        self._model: Model | None = None
+
+    def ready(self, *setup: Any) -> None:
+        if self._model is None:
+            (self._model,) = setup
+            # A model that cannot load fails the first call instead, with its reason.
+            with suppress(Exception):
+                _ = self._detector
+
+    def call(self, message: bytes) -> bytes:
+        if self._model is None:
+            raise RuntimeError("restarted, and not yet given its model")
+        return super().call(message)
 
     @cached_property
     def _detector(self) -> Detector:
-        return ray.get(self._model).load()
+        assert self._model
+        return self._model.load()
 
     def _work(self, request: DetectRequest) -> Looks:
         return detect(request, self._detector)

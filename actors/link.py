@@ -31,8 +31,10 @@ class StageCrashError(AfssError):
 class Link:
     """Shared by the threads of one capture actor."""
 
-    def __init__(self, role: str, actor: ActorHandle[Any], start_seconds: float) -> None:
-        self._role, self._actor = role, actor
+    def __init__(
+        self, role: str, actor: ActorHandle[Any], *setup: object, start_seconds: float
+    ) -> None:
+        self._role, self._actor, self._setup = role, actor, setup
         self._patience = FREEZE_SECONDS
         self._allowance = start_seconds - FREEZE_SECONDS
         self._heard_at = time.monotonic()
@@ -70,7 +72,7 @@ class Link:
         """Calls fail while Ray restarts an actor, which says nothing about the request."""
         while not self._is_ready:
             try:
-                self._await(self._actor.ready.remote())
+                self._await(self._actor.ready.remote(*self._setup))
                 self._is_ready = True
             except RayError:
                 time.sleep(0.2)

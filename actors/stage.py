@@ -30,7 +30,7 @@ class StageActor:
     def __init__(self) -> None:
         settle_in()
 
-    def ready(self) -> None:
+    def ready(self, *setup: Any) -> None:
         """Returns once the actor can work."""
 
     def call(self, message: bytes) -> bytes:

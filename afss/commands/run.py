@@ -57,7 +57,8 @@ def run(
       afss run rtsp://camera.local/stream --out recordings
       afss run --config site.yaml
 
-    Exit status: 0 for success or a requested stop, 1 if a source or the run failed, 2 for bad usage.
+    Exit status: 0 for success or a requested stop, 1 if a source or the run failed, 2 for bad
+    usage.
     """
     from afss.config_file import load_config
     from afss.terminal import run_in_terminal

@@ -43,7 +43,7 @@ _COLUMNS: list[Any] = [
 ]
 _TRACK = np.dtype(_COLUMNS, align=True)
 
-_MIN_AFFINITY = 0.15
+_MIN_AFFINITY = 0.1
 _MIN_WEAK_OVERLAP = 0.4
 _WARPED_BOX_NOISE = 2.0
 _AT_REST_SECONDS = 0.4

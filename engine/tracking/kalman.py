@@ -22,7 +22,8 @@ DETECTION_NOISE = np.array([0.05, 0.05, 0.09, 0.09])
 _POSITION_DRIFT = np.array([0.06, 0.04, 0.1, 0.08])
 _ACCELERATION = np.array([0.35, 0.15, 0.08, 0.08])
 _FIRST_SPEED = np.array([1.5, 1.0, 0.15, 0.15])
-FLOW_NOISE = np.array([0.35, 0.35, 0.7, 0.7])
+_RESTING_SPEED = np.array([0.35, 0.35, 0.15, 0.15])
+FLOW_NOISE = np.array([0.8, 0.8, 1.5, 1.5])
 
 
 def scales(position: Array) -> Array:
@@ -73,7 +74,7 @@ def _measure(tracks: Array, observed: str, other: str, measured: Array, noise: A
 
 def halt(tracks: Array, rows: Array) -> None:
     """Take in that these objects are at rest."""
-    resting = (FLOW_NOISE * scales(tracks["position"][rows])) ** 2
+    resting = (_RESTING_SPEED * scales(tracks["position"][rows])) ** 2
     tracks["velocity"][rows] = 0
     tracks["covariance"][rows] = 0
     tracks["velocity_variance"][rows] = resting
