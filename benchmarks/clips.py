@@ -1,5 +1,6 @@
 """The footage under test, and the forms in which the benchmarks need it."""
 
+import hashlib
 import json
 import subprocess
 from dataclasses import dataclass
@@ -34,7 +35,8 @@ class Clip:
     def _header(self) -> tuple[int, Fraction, tuple[int, int]]:
         with open_file(self.path) as container:
             stream = container.streams.video[0]
-            frames = sum(packet.size > 0 for packet in container.demux(stream))
+            packets = container.demux(stream)
+            frames = sum(packet.size > 0 and not packet.is_discard for packet in packets)
             return frames, stream.average_rate or Fraction(25), (stream.width, stream.height)
 
     @property
@@ -77,24 +79,18 @@ def find_sets(folder: Path) -> dict[str, ClipSet]:
     return {clip_set.name: clip_set for clip_set in sets if clip_set.clips}
 
 
-def looped(clip: Clip, seconds: float, target: Path) -> Path:
+def looped(clip: Clip, seconds: float, work: Path) -> Path:
     """The clip repeated, or cut, to this length, with no new encoding."""
+    target = work / "looped" / f"{clip.name}-{digest(clip.path)}-{seconds:g}.mp4"
     if not target.exists():
         target.parent.mkdir(parents=True, exist_ok=True)
-        frames = round(seconds * clip.fps)
-        arguments = [
-            "-stream_loop",
-            "-1",
-            "-i",
-            clip.path,
-            "-an",
-            "-c",
-            "copy",
-            "-frames:v",
-            frames,
-        ]
-        _ffmpeg(*arguments, target=target)
+        copy = ("-an", "-c", "copy", "-frames:v", max(round(seconds * clip.fps), 1))
+        _ffmpeg("-stream_loop", "-1", "-i", clip.path, *copy, target=target)
     return target
+
+
+def digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:12]
 
 
 def _ffmpeg(*arguments: object, target: Path) -> None:

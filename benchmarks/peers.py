@@ -3,7 +3,6 @@
 Their tracks are cached, as they never change. Their cost is timed afresh on a sample of frames.
 """
 
-import hashlib
 import shutil
 import time
 from collections.abc import Iterator
@@ -17,7 +16,7 @@ import numpy as np
 
 from afss.engine import privacy
 from afss.engine.geometry import Array
-from benchmarks.clips import Clip
+from benchmarks.clips import Clip, digest
 
 _NO_TRACKS = np.empty((0, 5))
 
@@ -47,10 +46,6 @@ TUNED = [
     *(Peer(True, size, stride) for size in (640, 448, 320) for stride in (1, 2, 3)),
     *(Peer(True, size, norfair_hz=hz) for size in (640, 448, 320) for hz in (5, 10)),
 ]
-
-
-def digest(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()[:12]
 
 
 class PeerRunner:

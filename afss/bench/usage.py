@@ -1,0 +1,52 @@
+"""CPU and memory of a whole process tree."""
+
+from collections import defaultdict
+from contextlib import suppress
+
+import psutil
+
+ROLES = ("capture", "scheduler", "detector", "warp", "tracker")
+
+
+def role_of(process: psutil.Process) -> str | None:
+    """Ray shows an actor's class in its process title."""
+    title = " ".join(process.cmdline()[:1])
+    return next((role for role in ROLES if title.startswith(f"ray::{role.title()}Actor")), None)
+
+
+class TreeUsage:
+    """Call `sample` often: a process that ends keeps the CPU time that it last had."""
+
+    def __init__(self, pid: int) -> None:
+        self._root = psutil.Process(pid)
+        self._cpu: dict[psutil.Process, float] = {}
+        self._roles = {self._root: "driver"}
+
+    def sample(self) -> None:
+        for process in self._members():
+            with suppress(psutil.Error):
+                times = process.cpu_times()
+                self._cpu[process] = times.user + times.system
+                if process not in self._roles and (role := role_of(process)):
+                    self._roles[process] = role
+
+    def cpu_seconds(self) -> dict[str, float]:
+        """By role. `driver` is the command itself, and `ray` is Ray's own processes."""
+        totals: dict[str, float] = defaultdict(float)
+        for process, seconds in self._cpu.items():
+            totals[self._roles.get(process, "ray")] += seconds
+        return dict(totals)
+
+    def memory_mb(self) -> float:
+        """Proportional set size, which counts shared pages once."""
+        total = 0
+        for process in self._members():
+            with suppress(psutil.Error):
+                total += process.memory_full_info().pss
+        return total / 1e6
+
+    def _members(self) -> list[psutil.Process]:
+        try:
+            return [self._root, *self._root.children(recursive=True)]
+        except psutil.Error:
+            return []

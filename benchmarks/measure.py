@@ -1,0 +1,131 @@
+"""Runs the real command on files, and counts the CPU of every process that it starts."""
+
+import json
+import platform
+import re
+import shutil
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from afss.bench.usage import TreeUsage
+from afss.engine.cores import usable_cores
+from benchmarks.clips import Clip, looped
+
+FIGURES = Path(__file__).parents[1] / "docs" / "figures"
+_SAMPLE_SECONDS = 0.1
+_SAMPLES_PER_MEMORY_READING = 15
+_TOKEN_SECONDS = 0.15
+
+
+@dataclass
+class Execution:
+    cpu_seconds: dict[str, float]
+    peak_mb: float
+    first_result_seconds: float | None
+    out: Path
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return dict(json.loads((self.out / "summary.json").read_bytes()))
+
+    def work_seconds(self) -> dict[str, float]:
+        """CPU inside the engine's own functions, by role. All the rest is Ray's."""
+        totals: Counter[str] = Counter()
+        for camera in self.summary["cameras"].values():
+            totals.update(camera["cpu_seconds"])
+        return dict(totals)
+
+
+@dataclass
+class Measurement:
+    run: Execution
+    start_up: Execution
+    """The same command on a few frames of each camera."""
+    video_seconds: float
+
+    def cost_by_role(self) -> dict[str, float]:
+        """CPU milliseconds per second of video, less start-up."""
+        work, idle_work = self.run.work_seconds(), self.start_up.work_seconds()
+        seconds = {role: spent - idle_work.get(role, 0) for role, spent in work.items()}
+        total = sum(self.run.cpu_seconds.values()) - sum(self.start_up.cpu_seconds.values())
+        seconds["Ray"] = total - sum(seconds.values())
+        return {role: 1000 * spent / self.video_seconds for role, spent in seconds.items()}
+
+    @property
+    def cost(self) -> float:
+        return sum(self.cost_by_role().values())
+
+
+def command_for(config: Mapping[str, Any], out: Path) -> list[str]:
+    """`afss run` with this config, writing to a fresh `out`."""
+    shutil.rmtree(out, ignore_errors=True)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    path = out.with_name(f"{out.name}.yaml")
+    path.write_text(json.dumps(config, default=str))
+    return [sys.executable, "-m", "afss", "run", "--config", str(path), "--out", str(out)]
+
+
+def execute(config: Mapping[str, Any], out: Path) -> Execution:
+    command = command_for(config, out)
+    started, first_result, peak, samples = time.monotonic(), None, 0.0, 0
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        usage = TreeUsage(process.pid)
+        while process.poll() is None:
+            usage.sample()
+            samples += 1
+            if not samples % _SAMPLES_PER_MEMORY_READING:
+                peak = max(peak, usage.memory_mb())
+            if first_result is None and any(out.glob("*/tracks.jsonl")):
+                first_result = time.monotonic() - started
+            time.sleep(_SAMPLE_SECONDS)
+    if process.returncode:
+        raise RuntimeError(f"{' '.join(command)} failed")
+    return Execution(usage.cpu_seconds(), peak, first_result, out)
+
+
+def measure(
+    clips: Sequence[Clip],
+    settings: Mapping[str, Any],
+    seconds: float,
+    work: Path,
+    camera_settings: Mapping[str, Any] | None = None,
+    copies: int = 1,
+    start_up: Execution | None = None,
+) -> Measurement:
+    """The clips as simultaneous cameras, each looped to `seconds`. Results are in `work/out`."""
+
+    def run(length: float, out: str) -> Execution:
+        cameras = {
+            clip.name + (f"-{copy}" if copy else ""): {
+                "source": looped(clip, length, work),
+                **(camera_settings or {}),
+            }
+            for clip in clips
+            for copy in range(copies)
+        }
+        ray = {"parallel_files": len(cameras)}
+        return execute({**settings, "cameras": cameras, "ray": ray}, work / out)
+
+    start_up = start_up or run(_TOKEN_SECONDS, "start-up")
+    video_seconds = (seconds - _TOKEN_SECONDS) * len(clips) * copies
+    return Measurement(run(seconds, "out"), start_up, video_seconds)
+
+
+def machine() -> str:
+    text = Path("/proc/cpuinfo").read_text()
+    name = re.search(r"model name\s*: (.*)", text)
+    features = [label for flag, label in (("avx512f", "AVX-512"), ("vnni", "VNNI")) if flag in text]
+    described = f"{name[1] if name else platform.machine()} ({', '.join(features) or 'no VNNI'})"
+    return f"{usable_cores()} cores of an {described}"
+
+
+def table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    """As Markdown."""
+    lines = [headings, ["---"] * len(headings), *rows]
+    return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
