@@ -1,0 +1,31 @@
+"""The demo's cameras and model, as an ordinary config."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from afss.config import Config
+from afss.config_file import load_config
+from afss.demo.scenes import SCENES, write_scene
+from afss.engine.geometry import Array
+
+MODEL = Path(__file__).with_name("demo.pt")
+CAMERAS = ("low", "medium", "fast", "mixed")
+
+
+def demo_config(folder: Path, seconds: float, **settings: Any) -> Config:
+    """Writes the scenes and their truth into `folder`. The engine is given only the videos."""
+    videos = [folder / f"{name}.mp4" for name in CAMERAS]
+    # INT8 is checked on photos, in which this model sees nothing, so trying it only takes time.
+    config = load_config(None, videos, model=MODEL, precision="fp32", **settings)
+    for name in CAMERAS:
+        write_scene(SCENES[name], folder, seconds)
+    return config
+
+
+def read_truth(path: Path) -> Array:
+    """What `write_scene` wrote, as rows of `[frame, id, x1, y1, x2, y2]`."""
+    rows = np.loadtxt(path, delimiter=",", ndmin=2)[:, :6]
+    rows[:, 4:] += rows[:, 2:4]
+    return rows
