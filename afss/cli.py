@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from afss.commands.demo import demo
 from afss.commands.run import run
 from afss.engine.errors import AfssError, UsageError, describe
 
@@ -38,7 +39,7 @@ def afss(
     """
 
 
-for command in (run,):
+for command in (demo, run):
     app.command()(command)
 
 
