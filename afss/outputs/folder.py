@@ -1,8 +1,6 @@
 """The results folder of a run."""
 
 import logging
-import shutil
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -16,20 +14,21 @@ from afss.config import OutputConfig
 from afss.engine.atomic import write_atomically
 from afss.engine.camera import Camera
 from afss.engine.errors import AfssError, UsageError
+from afss.outputs.disk import Retention, remove, require_room, rotate
+from afss.outputs.event_files import EVENTS_FILE, SNAPSHOTS_FOLDER
 from afss.outputs.formats import FORMATS
-from afss.outputs.track_files import (
-    RESUME_FILE,
-    ROTATED_PATTERN,
-    LiveTrackFiles,
-    TrackFiles,
-    rotate,
-)
+from afss.outputs.track_files import RESUME_FILE, LiveTrackFiles, TrackFiles
 from afss.outputs.video import VIDEO_FILE, AnnotatedVideo
 from afss.results import FrameResult
 
 SUMMARY_FILE = "summary.json"
-_CAMERA_FILES = (*(form.file_name for form in FORMATS.values()), VIDEO_FILE, RESUME_FILE)
-_RETENTION_SECONDS = 30.0
+_CAMERA_FILES = (
+    *(form.file_name for form in FORMATS.values()),
+    VIDEO_FILE,
+    RESUME_FILE,
+    EVENTS_FILE,
+    SNAPSHOTS_FOLDER,
+)
 
 log = logging.getLogger("afss")
 
@@ -50,7 +49,7 @@ class ResultsFolder:
         self._writers: dict[str, list[Writer]] = {}
         self._lock = FileLock(self.path / ".in-use", timeout=0, thread_local=False)
         self._is_paused = False
-        self._pruned_at = -_RETENTION_SECONDS
+        self._retention = Retention(self.path, config)
         self._is_service = all(camera.source.is_live for camera in cameras)
         if "video" in config.formats and any(camera.source.is_live for camera in cameras):
             raise UsageError("the `video` format is for recordings, not for live cameras")
@@ -75,7 +74,7 @@ class ResultsFolder:
             self._lock.acquire()
             if self._config.overwrite:
                 for path in self._in_the_way():
-                    path.unlink()
+                    remove(path)
             rotate([self.path / SUMMARY_FILE])
         except Timeout:
             raise UsageError(f"another run is writing to {self.path}") from None
@@ -99,8 +98,8 @@ class ResultsFolder:
         camera = self._cameras[name]
         try:
             if camera.source.is_live:
-                self._prune()
-                self._require_room()
+                self._retention.apply()
+                require_room(self.path, self._config, self._is_paused)
             for writer in self._writers.get(name) or self._open_writers(camera):
                 writer.write(results)
         except (OSError, av.FFmpegError) as error:
@@ -144,26 +143,6 @@ class ResultsFolder:
         if "video" in self._config.formats:
             writers.append(AnnotatedVideo(folder, camera.source))
         return writers
-
-    def _require_room(self) -> None:
-        # Some room to spare keeps it from starting and stopping with every write.
-        floor = self._config.min_free_mb * (1.1 if self._is_paused else 1)
-        if shutil.disk_usage(self.path).free < floor * 1e6:
-            raise OSError(0, f"less than {self._config.min_free_mb:g} MB is free")
-
-    def _prune(self) -> None:
-        """Delete the oldest rotated files, but only under a retention that the user set."""
-        days, gigabytes = self._config.keep_days, self._config.keep_gb
-        if not (days or gigabytes) or time.monotonic() - self._pruned_at < _RETENTION_SECONDS:
-            return
-        self._pruned_at, kept_bytes = time.monotonic(), 0
-        rotated = self.path.glob(f"*/{ROTATED_PATTERN}")
-        for path in sorted(rotated, key=lambda path: path.name, reverse=True):
-            facts = path.stat()
-            kept_bytes += facts.st_size
-            is_old = days and time.time() - facts.st_mtime > days * 86400
-            if is_old or (gigabytes and kept_bytes > gigabytes * 1e9):
-                path.unlink()
 
     def _failure(self, error: OSError | av.FFmpegError) -> AfssError:
         return AfssError(f"cannot write to {self.path}: {error.strerror}")

@@ -3,26 +3,18 @@
 import json
 import time
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from contextlib import suppress
 from pathlib import Path
 
 from afss.config import OutputConfig
 from afss.engine.atomic import write_atomically
 from afss.engine.errors import AfssError
+from afss.outputs.disk import append_whole, ends_with_newline, is_due_to_rotate, rotate
 from afss.outputs.formats import FORMATS
 from afss.results import FrameResult
 
 RESUME_FILE = "resume.json"
-ROTATED_PATTERN = "tracks-????????T??????.??????Z.*"
 _FRAMES_RESERVED, _IDS_RESERVED = 10_000, 1_000
-
-
-def rotate(paths: Sequence[Path]) -> None:
-    """Move files aside, under one name that sorts by time."""
-    stamp = datetime.now(UTC).strftime("%Y%m%dT%H%M%S.%fZ")
-    for path in paths:
-        if path.exists():
-            path.rename(path.with_stem(f"{path.stem}-{stamp}"))
 
 
 class TrackFiles:
@@ -35,19 +27,8 @@ class TrackFiles:
         self._largest = 0
 
     def write(self, results: Sequence[FrameResult]) -> None:
-        """If the disk fills, all the files stay as they were."""
-        ends = {}
-        try:
-            for path, form in self._formats.items():
-                with path.open("ab") as file:
-                    ends[path] = file.tell()
-                    file.write(form.encode(results))
-                    self._largest = max(self._largest, file.tell())
-        except OSError:
-            for path, end in ends.items():
-                with path.open("ab") as file:
-                    file.truncate(end)
-            raise
+        data = {path: form.encode(results) for path, form in self._formats.items()}
+        self._largest = append_whole(data)
 
     def close(self) -> None:
         pass
@@ -63,6 +44,10 @@ class LiveTrackFiles(TrackFiles):
         self._begun_at = time.time()
         if self._resume_path.exists():
             self._resume()
+        else:
+            # Marks the folder as a live camera's, which may have events before it has a frame.
+            with suppress(OSError):
+                self._save(0, 0)
         self._reserved = self.last_frame, self.last_id
 
     def _resume(self) -> None:
@@ -82,15 +67,12 @@ class LiveTrackFiles(TrackFiles):
         """After a power cut, the last record may be torn."""
         if not path.exists() or not path.stat().st_size:
             return True
-        with path.open("rb") as file:
-            file.seek(-1, 2)
-            return self._formats[path].is_text and file.read() == b"\n"
+        return self._formats[path].is_text and ends_with_newline(path)
 
     def write(self, results: Sequence[FrameResult]) -> None:
         self.last_frame = results[-1].frame
         self.last_id = max([self.last_id, *(track.id for r in results for track in r.tracks)])
-        is_old = time.time() - self._begun_at > self._config.rotate_hours * 3600
-        if is_old or self._largest > self._config.rotate_mb * 1e6:
+        if is_due_to_rotate(self._begun_at, self._largest, self._config):
             self._rotate()
         if self.last_frame > self._reserved[0] or self.last_id > self._reserved[1]:
             # Numbers are set aside before they are written, so that a crash cannot repeat one.

@@ -7,6 +7,7 @@ from afss.engine.records import Moment
 
 Point = tuple[float, float]
 """Shares of the picture's width and height, so that they survive a change of resolution."""
+Kind = Literal["track_start", "track_end", "crossing", "zone_entry", "zone_exit"]
 
 
 class Shape(NamedTuple):
@@ -25,7 +26,7 @@ class Layout(NamedTuple):
 
 @dataclass(slots=True)
 class Occurrence:
-    kind: Literal["track_start", "track_end", "crossing", "zone_entry", "zone_exit"]
+    kind: Kind
     moment: Moment
     track_id: int
     class_index: int

@@ -1,12 +1,14 @@
 """The tracker's stage: identities for a run, and the results that have become final."""
 
 import pickle
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from math import inf
 from typing import NamedTuple
 
 import cloudpickle
 
 from afss.engine.analytics.layout import Findings, Layout
+from afss.engine.analytics.watcher import Watcher
 from afss.engine.interfaces import Tracker
 from afss.engine.records import Action, Evidence, Moment, Settled, Tracks
 from afss.engine.tracking.hindsight import Hindsight
@@ -18,6 +20,7 @@ class TrackState:
     hindsight: Hindsight
     id_offset: int
     """Keeps a restarted camera's IDs clear of the ones that it gave before."""
+    watcher: Watcher = field(default_factory=Watcher)
 
 
 class TrackRequest(NamedTuple):
@@ -49,4 +52,7 @@ def track(request: TrackRequest) -> Tracked:
         state.hindsight.add(moment, action, tracks, settled)
     state.hindsight.settle(request.settle_before, settled)
     settled.ids = [track_id + state.id_offset for track_id in settled.ids]
-    return Tracked(cloudpickle.dumps(state), settled, latest, Findings())
+    findings = state.watcher.watch(settled, request.layout, request.settle_before == inf)
+    if latest is not None:
+        state.watcher.hold({i + state.id_offset for i in latest.ids.tolist()}, latest.time)
+    return Tracked(cloudpickle.dumps(state), settled, latest, findings)

@@ -1,0 +1,59 @@
+"""The destinations that a config names, each behind its outbox."""
+
+import ssl
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from afss.answers.events import Event
+from afss.answers.outbox import Destination, Outbox, Parcel
+from afss.answers.places import beside
+from afss.config import Config
+from afss.engine.errors import UsageError
+
+if TYPE_CHECKING:
+    from afss.answers.mqtt import Broker
+
+
+class Delivery:
+    """Checks its settings when made, and connects to nothing."""
+
+    def __init__(self, config: Config) -> None:
+        self._config, events = config, config.events
+        self.broker: Broker | None = None
+        destinations: dict[str, Destination] = {}
+        if mqtt := events.mqtt:
+            from afss.answers import mqtt as client
+
+            tls = self._tls("mqtt", mqtt.ca_file, mqtt.cert_file, mqtt.key_file)
+            destinations["mqtt"] = self.broker = client.Broker(mqtt, tls if mqtt.tls else None)
+        if webhook := events.webhook:
+            from afss.answers.webhook import Webhook
+
+            self._tls("webhook", webhook.ca_file)
+            ca_file = webhook.ca_file and beside(config, webhook.ca_file)
+            destinations["webhook"] = Webhook(webhook, ca_file)
+        self.outboxes = {
+            name: Outbox(destination, events.queue_size, events.queue_mb * 1e6)
+            for name, destination in destinations.items()
+        }
+
+    def post(self, events: Sequence[Event]) -> None:
+        for name, outbox in self.outboxes.items():
+            types = getattr(self._config.events, name).types
+            outbox.put([Parcel.of(event) for event in events if event.type in types])
+
+    def _tls(
+        self, section: str, ca: Path | None, cert: Path | None = None, key: Path | None = None
+    ) -> ssl.SSLContext:
+        ca, cert, key = (path and beside(self._config, path) for path in (ca, cert, key))
+        files = f"{ca}"
+        try:
+            context = ssl.create_default_context(cafile=ca)
+            if cert:
+                files = f"{cert} with {key or 'its own key'}"
+                # An encrypted key is an error, where it would be a prompt.
+                context.load_cert_chain(cert, key, password="")
+        except OSError as error:
+            raise UsageError(f"events.{section}: cannot use {files}: {error.strerror}") from None
+        return context
