@@ -4,6 +4,7 @@ import queue
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -21,7 +22,8 @@ if TYPE_CHECKING:
 
 _WATCH_SECONDS = 6.0
 
-Command = Callable[["Supervisor"], None]
+Command = Callable[["Supervisor"], str | None]
+"""Returns the name of a camera that must be gone before the command counts as done."""
 
 
 class View(NamedTuple):
@@ -47,7 +49,7 @@ class Controls:
         self._wanted: set[str] = set()
         self._renewed: set[str] = set()
         self._renewed_at = 0.0
-        self._leaving: set[str] = set()
+        self._leaving: list[tuple[str, Future[None]]] = []
         self._last_numbers: dict[str, tuple[int, int]] = {}
 
     def add_camera(self, name: str, section: CameraConfig) -> "Future[None]":
@@ -71,12 +73,12 @@ class Controls:
         return self._submit(add)
 
     def remove_camera(self, name: str) -> "Future[None]":
-        """It leaves `cameras` once its last results are in. Its files stay."""
+        """Done once its last results are in and its name is free again. Its files stay."""
 
-        def remove(supervisor: "Supervisor") -> None:
+        def remove(supervisor: "Supervisor") -> str:
             self._require(name)
-            self._leaving.add(name)
             supervisor.stop([name])
+            return name
 
         return self._submit(remove)
 
@@ -96,7 +98,12 @@ class Controls:
 
     def view(self, name: str) -> View | None:
         """The camera's latest picture. Pictures are made only for a while after each call."""
-        self._wanted.add(name)
+        if name in self._session.cameras:
+            self._wanted.add(name)
+        return self.last_view(name)
+
+    def last_view(self, name: str) -> View | None:
+        """The same, of whatever age, without asking for more."""
         return self._views.get(name)
 
     def show(self, preview: Preview, results: list[FrameResult]) -> None:
@@ -108,39 +115,54 @@ class Controls:
             command, outcome = self._commands.get()
             if outcome.set_running_or_notify_cancel():
                 try:
-                    outcome.set_result(command(supervisor))
-                except AfssError as error:
+                    leaver = command(supervisor)
+                except Exception as error:
+                    # The caller must hear of it, and the other cameras must go on.
                     outcome.set_exception(error)
+                    continue
+                if leaver is None:
+                    outcome.set_result(None)
+                else:
+                    self._leaving.append((leaver, outcome))
         if time.monotonic() - self._renewed_at > _WATCH_SECONDS / 3:
             self._renewed, self._renewed_at = set(), time.monotonic()
         wanted, self._wanted = self._wanted, set()
         if newly := wanted - self._renewed:
             self._renewed |= newly
             supervisor.watch(newly, _WATCH_SECONDS)
-        for name in [name for name in self._leaving if self._session.cameras[name].state.is_final]:
-            self._forget(name)
+        for name, outcome in list(self._leaving):
+            if self._session.cameras[name].state.is_final:
+                self._forget(name)
+                self._leaving.remove((name, outcome))
+                outcome.set_result(None)
 
     def close(self) -> None:
         self._is_closed = True
-        while not self._commands.empty():
-            _, outcome = self._commands.get()
-            if outcome.set_running_or_notify_cancel():
-                outcome.set_exception(AfssError("the run has ended"))
+        while self._leaving:
+            self._leaving.pop()[1].set_result(None)
+        self._refuse_waiting()
+
+    def _refuse_waiting(self) -> None:
+        """Several threads may be here at once."""
+        with suppress(queue.Empty):
+            while True:
+                _, outcome = self._commands.get_nowait()
+                if outcome.set_running_or_notify_cancel():
+                    outcome.set_exception(AfssError("the run has ended"))
 
     def _submit(self, command: Command) -> "Future[None]":
         outcome: Future[None] = Future()
         self._commands.put((command, outcome))
         if self._is_closed:
-            self.close()
+            self._refuse_waiting()
         return outcome
 
     def _require(self, name: str) -> None:
-        if name not in self._session.cameras:
+        if name not in self._session.cameras or name in dict(self._leaving):
             raise UsageError(f"there is no camera called {name!r}")
 
     def _forget(self, name: str) -> None:
         session = self._session
-        self._leaving.discard(name)
         self._views.pop(name, None)
         self._last_numbers[name] = session.cameras[name].last_numbers
         session.cameras = {key: value for key, value in session.cameras.items() if key != name}

@@ -1,0 +1,154 @@
+"""Where each change from the page goes in the config file."""
+
+from collections.abc import Callable
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic_core import PydanticSerializationError
+
+from afss.answers.config import ShapeConfig
+from afss.cameras import PlannedCamera
+from afss.config import CameraConfig
+from afss.config_base import Section
+from afss.config_edit import ConfigText, literal
+from afss.config_file import load_config
+from afss.engine.errors import UsageError
+from afss.engine.video.sources import parse_source
+
+if TYPE_CHECKING:
+    from afss.session import Session
+
+# Destinations and the token hold secrets, which the caller chose to keep out of files.
+_NOT_COPIED: dict[str, Any] = {
+    **dict.fromkeys(("sources", "cameras", "duration"), True),
+    "events": {"mqtt", "webhook"},
+    "web": {"token"},
+    "output": {"overwrite"},
+}
+
+
+class SavedConfig:
+    """The file is read afresh for each change, which keeps edits made by hand meanwhile.
+
+    Each method is called once the run has taken the change, and returns notices for the operator.
+    """
+
+    def __init__(self, session: "Session") -> None:
+        self._session = session
+        self.path = session.config.path
+        self._notices: list[str] = []
+
+    def add_camera(self, name: str) -> list[str]:
+        def add(text: ConfigText) -> None:
+            if name in _cameras(text):
+                raise UsageError(f"{self.path} already has another camera called {name!r}")
+            text.set(("cameras", name), self._written(self._session.plans[name], text))
+
+        return self._edit(add)
+
+    def remove_camera(self, name: str, section: CameraConfig) -> list[str]:
+        def remove(text: ConfigText) -> None:
+            self._name_sources(text, name, section)
+            if name in _cameras(text):
+                text.remove(("cameras", name))
+            else:
+                self._notices.append(f"{name} is not in {self.path}: drop it from the command too.")
+
+        return self._edit(remove)
+
+    def set_shape(self, camera: str, kind: str, name: str, shape: ShapeConfig | None) -> list[str]:
+        def draw(text: ConfigText) -> None:
+            plan, where = self._session.plans[camera], ("cameras", camera)
+            self._name_sources(text, camera, plan.section)
+            if camera not in _cameras(text):
+                text.set(where, self._written(plan, text))
+                self._notices.append(
+                    f"{camera} is now in {self.path}: leave its source out of the command."
+                )
+            if not isinstance(source := _cameras(text)[camera], dict):
+                text.set(where, {"source": source})
+            if shape is None:
+                text.remove((*where, kind, name))
+            else:
+                keys = _keys(shape)
+                text.set((*where, kind, name), keys if len(keys) > 1 else keys["points"])
+
+        return self._edit(draw)
+
+    def _edit(self, change: Callable[[ConfigText], None]) -> list[str]:
+        self._notices = []
+        if self.path is None:
+            self._create()
+        else:
+            text = ConfigText.read(self.path)
+            change(text)
+            text.write(self.path)
+        return self._notices
+
+    def _create(self) -> None:
+        """A config that repeats this run as it now stands."""
+        names = (f"afss-{number}.yaml" if number > 1 else "afss.yaml" for number in count(1))
+        path = next(Path(name).absolute() for name in names if not Path(name).exists())
+        text = ConfigText("# Written by the live page of AFSS.\n")
+        for key, value in _keys(self._session.config, _NOT_COPIED).items():
+            if value != {}:
+                text.set((key,), value)
+        plans = self._session.plans
+        text.set(("cameras",), {name: self._written(plan, text) for name, plan in plans.items()})
+        text.write(path)
+        self.path = path
+        self._notices.append(
+            f"This run had no config, so its cameras and settings are now in {path}. "
+            f"Start it next time with: afss run --config {path.name}"
+        )
+
+    def _written(self, plan: PlannedCamera, text: ConfigText) -> dict[str, Any]:
+        source, keys = plan.camera.source, _keys(plan.section)
+        del keys["source"]
+        if not source.is_local and source.address != source.label:
+            text.is_private = True
+            self._notices.append(
+                f"The URL of {plan.camera.name} may hold a secret, so only the config's owner "
+                "can now read the file."
+            )
+        # A relative path would come to mean one beside the config.
+        return {"source": literal(source.address), **keys}
+
+    def _name_sources(self, text: ConfigText, name: str, section: CameraConfig) -> None:
+        """Move a camera from `sources`, where it can have no settings, to `cameras`.
+
+        Sources of the same default name move with it, as their names depend on each other.
+        """
+        written = text.data.get("sources")
+        if not written or name in _cameras(text):
+            return
+        stem = parse_source(section.source).default_name.casefold()
+        names = {plan.section.source: other for other, plan in self._session.plans.items()}
+        names[section.source] = name
+        kept = []
+        for entry, source in zip(written, load_config(self.path).sources, strict=False):
+            if source in names and parse_source(source).default_name.casefold() == stem:
+                text.set(("cameras", names[source]), entry)
+            else:
+                kept.append(entry)
+        if len(kept) < len(written):
+            text.set(("sources",), kept)
+
+
+def _cameras(text: ConfigText) -> dict[str, Any]:
+    cameras = text.data.get("cameras") or {}
+    if not isinstance(cameras, dict):
+        raise UsageError("`cameras` in the config is no longer a mapping")
+    return cameras
+
+
+def _keys(section: Section, exclude: dict[str, Any] | None = None) -> dict[str, Any]:
+    try:
+        keys = section.model_dump(
+            mode="json", exclude=exclude, exclude_unset=True, exclude_none=True
+        )
+    except PydanticSerializationError:
+        raise UsageError("a config file cannot hold this run's Python objects") from None
+    escaped: dict[str, Any] = literal(keys)
+    return escaped

@@ -1,0 +1,70 @@
+"""Serves the page from a background thread for as long as a run lasts."""
+
+import errno
+import logging
+import os
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING
+
+import uvicorn
+
+from afss.engine.errors import UsageError
+from afss.web.app import create_app
+from afss.web.config import WebConfig
+from afss.web.event_log import EventLog
+from afss.web.guard import Guard
+
+if TYPE_CHECKING:
+    from afss.session import Session
+
+MAX_CONNECTIONS = 256
+
+log = logging.getLogger("afss")
+
+
+@contextmanager
+def serving(session: "Session") -> Iterator[None]:
+    config = session.config.web
+    token = config.required_token()
+    with closing(listen(config)) as listener:
+        events = EventLog(session.controls.last_view)
+        session.on_event(events.add)
+        settings = uvicorn.Config(
+            Guard(create_app(session, events), token, config.read_only),
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            log_level="error",
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            limit_concurrency=MAX_CONNECTIONS,
+            timeout_graceful_shutdown=2,
+        )
+        server = uvicorn.Server(settings)
+        thread = threading.Thread(target=server.run, args=([listener],), name="web", daemon=True)
+        thread.start()
+        log.warning("The live page is at %s", config.url)
+        try:
+            yield
+        finally:
+            events.is_closed = server.should_exit = True
+            thread.join(5)
+
+
+def listen(config: WebConfig) -> socket.socket:
+    family = socket.AF_INET6 if ":" in config.host else socket.AF_INET
+    try:
+        listener = socket.create_server((config.host, config.port), family=family)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            cause = "the port is in use; stop what holds it, or set web.port"
+        else:
+            cause = os.strerror(error.errno) if (error.errno or 0) > 0 else "the host is unknown"
+        raise UsageError(f"cannot serve the page at {config.url}: {cause}") from None
+    # Connections inherit this. Without it each reply's body waits for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
