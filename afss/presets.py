@@ -24,5 +24,38 @@ PRESETS: dict[str, dict[str, Any]] = {
     "full": _ADAPTIVE | {"policy": {"type": "fixed"}, "sample_interval": 0},
 }
 
-MODEL_SETTINGS: dict[str, dict[str, Any]] = {}
+_PAPER: dict[str, Any] = {
+    "estimator": {"type": "difference"},
+    "warper": {"type": "phase"},
+    "tracker": {
+        "type": "bytetrack",
+        "high": 0.5,
+        "low": 0.1,
+        "sure": 0.6,
+        "lost_frames": 30,
+        "plain": True,
+    },
+    "sample_interval": 0,
+    "max_delay": 0,
+    "fast_decode": False,
+}
+_BASELINE = _PAPER | {"warper": {"type": "none"}}
+
+# Table 2, under its own names, although "aggressive" runs the detector most often.
+PAPER_PRESETS: dict[str, dict[str, Any]] = {
+    "paper-full": _BASELINE | {"policy": {"type": "uniform", "refresh": 1}},
+    "paper-skip5": _BASELINE | {"policy": {"type": "uniform", "refresh": 5}},
+    "paper-conservative": _PAPER
+    | {"policy": {"type": "threshold", "high": 0.020, "low": 0.010, "refresh": 15}},
+    # Its thresholds are those of the default scene, so that `policy: {scene: drone}` replaces them.
+    "paper-balanced": _PAPER | {"policy": {"type": "threshold", "scene": "traffic", "refresh": 12}},
+    "paper-aggressive": _PAPER
+    | {"policy": {"type": "threshold", "high": 0.008, "low": 0.004, "refresh": 8}},
+    "paper-mlp": _PAPER | {"policy": {"type": "mlp"}},
+}
+PRESETS |= PAPER_PRESETS
+
+MODEL_SETTINGS: dict[str, dict[str, Any]] = {
+    name: {"precision": "fp32", "input_size": 640} for name in PAPER_PRESETS
+}
 """The `precision` and `input_size` of the presets that pin them."""

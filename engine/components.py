@@ -15,13 +15,26 @@ from afss.engine import interfaces
 from afss.engine.errors import UsageError, describe
 
 BUILT_IN = {
-    "estimator": {"change": "afss.engine.estimators.change:ChangeEstimator"},
+    "estimator": {
+        "change": "afss.engine.estimators.change:ChangeEstimator",
+        "difference": "afss.engine.estimators.paper:DifferenceEstimator",
+        "farneback": "afss.engine.estimators.paper:FlowEstimator",
+        "cnn": "afss.engine.estimators.cnn:CnnEstimator",
+    },
     "policy": {
         "need": "afss.engine.policies.need:NeedPolicy",
         "fixed": "afss.engine.policies.fixed:FixedRatePolicy",
+        "uniform": "afss.engine.policies.threshold:UniformPolicy",
+        "threshold": "afss.engine.policies.threshold:ThresholdPolicy",
+        "mlp": "afss.engine.policies.mlp:MlpPolicy",
     },
     "detector": {},
-    "warper": {"flow": "afss.engine.warpers.flow:FlowWarper"},
+    "warper": {
+        "flow": "afss.engine.warpers.flow:FlowWarper",
+        "phase": "afss.engine.warpers.features:PhaseWarper",
+        "dense": "afss.engine.warpers.features:DenseWarper",
+        "none": "afss.engine.warpers.still:NoWarper",
+    },
     "tracker": {"bytetrack": "afss.engine.tracking.bytetrack:ByteTracker"},
 }
 

@@ -37,7 +37,7 @@ def build(path: Path, folder: Path, precision: str, report: Callable[..., None])
         if quantization.is_quantized(model):
             network = saved(model, replace(facts, precision="int8", reason="it came as INT8"))
         elif precision == "fp32":
-            network = saved(model, replace(facts, reason="FP32 was asked for"))
+            network = saved(model, replace(facts, reason="the settings ask"))
         else:
             smaller = quantization.quantize(
                 model, size, lambda share: report(step="Calibrating INT8", done=0.25 + 0.4 * share)

@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from functools import partial
 
 from afss.engine.detectors.canvas import LADDER, InputSizes
+from afss.engine.detectors.network import Network
 from afss.engine.errors import UsageError
 from afss.engine.interfaces import Detector
 
@@ -20,6 +21,8 @@ class Model:
     precision: str
     load: Callable[[], Detector] = field(repr=False)
     """Picklable with all that it needs, so that it works on a node with no shared disk."""
+    network: Network | None = field(default=None, repr=False)
+    """None for a user's own detector."""
 
     @classmethod
     def of(cls, detector: Detector, input_size: int | None = None) -> "Model":

@@ -62,7 +62,8 @@ def prepare_model(
     facts = network.facts
     sizes = facts.sizes(len(network.weights), input_size)
     precision = f"{facts.precision.upper()}, as {facts.reason}"
-    return Model(path.name, tuple(facts.classes), sizes, precision, partial(_load, network, sizes))
+    load = partial(_load, network, sizes)
+    return Model(path.name, tuple(facts.classes), sizes, precision, load, network)
 
 
 def _load(network: Network, sizes: InputSizes) -> Detector:

@@ -7,16 +7,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from afss.engine import privacy
-from afss.engine.atomic import write_atomically
+from afss.engine.detectors import runtime
+from afss.engine.detectors.head import Head, head_inputs, head_of
 from afss.engine.detectors.network import Network, Output, fingerprint
+from afss.engine.detectors.runtime import ov
 from afss.engine.geometry import Array, Size, iou, to_corners
 from afss.engine.records import Detections
-
-privacy.silence_libraries()
-
-import openvino as ov  # noqa: E402
-from openvino.preprocess import PrePostProcessor  # noqa: E402
 
 MIN_SCORE = 0.1
 MAX_DETECTIONS = 500
@@ -24,12 +20,6 @@ _SAME_CLASS_OVERLAP = 0.65
 # One vehicle often gets both a car box and a truck box.
 _ANY_CLASS_OVERLAP = 0.8
 _MAX_COMPILED_SIZES = 32
-_SETTINGS = {
-    "INFERENCE_NUM_THREADS": 1,
-    "ENABLE_CPU_PINNING": False,
-    # Half precision, the default on some CPUs, rounds box coordinates to several pixels.
-    "INFERENCE_PRECISION_HINT": "f32",
-}
 
 
 class YoloDetector:
@@ -37,8 +27,8 @@ class YoloDetector:
 
     def __init__(self, network: Network, cache: Path | None = None) -> None:
         self.classes = network.facts.classes
-        self._network, self._core = network, ov.Core()
-        self._cache = cache and cache / fingerprint(network.graph, network.weights)
+        self._network, self._key = network, fingerprint(network.graph, network.weights)
+        self._cache = cache and cache / self._key
         self.request_for = lru_cache(_MAX_COMPILED_SIZES)(self._request_for)
 
     def detect(self, image: Array) -> Detections:
@@ -46,29 +36,30 @@ class YoloDetector:
         outputs = self.request_for(size).infer(image[None], share_inputs=True, share_outputs=True)
         return decode(outputs[0][0], self._network.facts.output, size)
 
-    def _request_for(self, size: Size) -> ov.InferRequest:
-        blob = self._cache and self._cache / f"{size[0]}x{size[1]}.blob"
-        if blob:
-            with suppress(OSError, RuntimeError):
-                return self._core.import_model(
-                    blob.read_bytes(), "CPU", _SETTINGS
-                ).create_infer_request()
-        compiled = self._core.compile_model(self._for_size(size), "CPU", _SETTINGS)
-        if blob:
+    def detect_with_features(self, image: Array) -> tuple[Detections, list[Array], Head]:
+        """Also gives the maps that the head took, and that head."""
+        size, output = (image.shape[1], image.shape[0]), self._network.facts.output
+        head = Head(f"{self._key}/{size[0]}x{size[1]}-head.blob", output, size)
+        if not head.path.exists():
+            graph = head_of(runtime.read_graph(self._network, size))
+            runtime.keep(runtime.compiled(graph), head.path)
+        request = self.request_for(size, with_features=True)
+        raw, *maps = request.infer(image[None], share_inputs=True, share_outputs=True).to_tuple()
+        return decode(raw[0], output, size), [values[0].astype(np.float16) for values in maps], head
+
+    def _request_for(self, size: Size, with_features: bool = False) -> ov.InferRequest:
+        name = f"{size[0]}x{size[1]}{'-features' if with_features else ''}.blob"
+        if self._cache and (request := runtime.imported(self._cache / name)):
+            return request
+        graph = runtime.read_graph(self._network, size)
+        if with_features:
+            graph.add_outputs(head_inputs(graph))
+        compiled = runtime.compiled(runtime.taking_images(graph))
+        if self._cache:
             # Without room for the cache, the next start is only slower.
             with suppress(OSError):
-                blob.parent.mkdir(parents=True, exist_ok=True)
-                write_atomically(blob, compiled.export_model().getvalue())
+                runtime.keep(compiled, self._cache / name)
         return compiled.create_infer_request()
-
-    def _for_size(self, size: Size) -> ov.Model:
-        model = self._core.read_model(self._network.graph, self._network.weights)
-        model.reshape([1, 3, size[1], size[0]])
-        steps = PrePostProcessor(model)
-        steps.input().tensor().set_element_type(ov.Type.u8).set_layout(ov.Layout("NHWC"))
-        steps.input().model().set_layout(ov.Layout("NCHW"))
-        steps.input().preprocess().convert_element_type(ov.Type.f32).scale(255.0)
-        return steps.build()
 
 
 def decode(raw: Array, output: Output, size: Size) -> Detections:

@@ -1,15 +1,31 @@
 """The detector's stage. It keeps nothing of any camera."""
 
 import time
-from typing import NamedTuple
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from afss.engine.detectors.appearance import signatures
 from afss.engine.detectors.canvas import Canvas
 from afss.engine.errors import ModelError
+from afss.engine.geometry import Array
 from afss.engine.interfaces import Detector
 from afss.engine.records import Detections, Look
+
+if TYPE_CHECKING:
+    from afss.engine.detectors.head import Head
+
+
+class Features(NamedTuple):
+    """What a FULL frame leaves for a warper of feature maps."""
+
+    maps: list[Array]
+    """Channels, rows and columns, in half precision as they travel with the camera's state."""
+    head: "Head"
+    canvas: Canvas
+    """Without its pixels."""
+    classes: tuple[int, ...] | None
 
 
 class DetectRequest(NamedTuple):
@@ -29,15 +45,23 @@ def detect(request: DetectRequest, detector: Detector) -> Looks:
     started = time.process_time()
     looks: list[Look | None] = []
     for canvas in request.canvases:
-        image = canvas.rgb()
-        found = _checked(detector.detect(image), len(detector.classes))
-        if request.classes is not None:
-            found = found[(found.classes[:, None] == request.classes).any(axis=1)]
+        image, features = canvas.rgb(), None
+        if request.wants_features and hasattr(detector, "detect_with_features"):
+            found, maps, head = detector.detect_with_features(image)
+            bare = replace(canvas, pixels=np.empty((0, 0), np.uint8))
+            features = Features(maps, head, bare, request.classes)
+        else:
+            found = detector.detect(image)
+        found = of_classes(_checked(found, len(detector.classes)), request.classes)
         if len(found):
             found.appearance = signatures(image, found.boxes)
             found = canvas.to_picture(found)
-        looks.append(Look(found, canvas.regions))
+        looks.append(Look(found, canvas.regions, features=features))
     return Looks(looks, time.process_time() - started)
+
+
+def of_classes(found: Detections, classes: tuple[int, ...] | None) -> Detections:
+    return found if classes is None else found[(found.classes[:, None] == classes).any(axis=1)]
 
 
 def _checked(found: Detections, class_count: int) -> Detections:

@@ -29,8 +29,9 @@ class Warped(NamedTuple):
 def warp(request: WarpRequest) -> Warped:
     warper: Warper = pickle.loads(request.state)
     results = []
+    runs_the_head = getattr(warper, "wants_features", False)
     for luma, seen, look in request.steps:
-        result = warper.warp(luma, seen)
+        result = None if look is not None and runs_the_head else warper.warp(luma, seen)
         if look is not None:
             warper.anchor(luma, seen, look)
         # Warped boxes add nothing to fresh ones, but motion says which track each belongs to.
