@@ -7,6 +7,7 @@ import typer
 
 from afss.commands.demo import demo
 from afss.commands.run import run
+from afss.commands.train import train
 from afss.engine.errors import AfssError, UsageError, describe
 
 app = typer.Typer(
@@ -39,7 +40,7 @@ def afss(
     """
 
 
-for command in (demo, run):
+for command in (demo, run, train):
     app.command()(command)
 
 
