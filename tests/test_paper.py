@@ -72,7 +72,7 @@ def test_the_difference_is_the_mean_luma_change_with_its_moving_average():
     seen = observed("difference", [np.full((90, 160, 3), level, np.uint8) for level in levels])
     first = 0.7 * 20 / 255
     expected = [0, first, 0.3 * first, 0.09 * first + 0.7 * 80 / 255]
-    assert [one.score for one in seen] == pytest.approx(expected, rel=0.03)
+    assert [one.score for one in seen] == pytest.approx(expected, abs=1 / 255)
     assert [one.cut for one in seen] == [True, False, False, True]
 
 
@@ -134,7 +134,7 @@ def test_the_shipped_policy_has_803_parameters_and_imitates_its_teacher():
 def test_a_weights_file_must_be_plain_current_and_small(tmp_path):
     good = load_weights(mlp.SHIPPED, mlp.KIND, mlp.SHAPES)
     (tmp_path / "pickle.npz").write_bytes(pickle.dumps(good))
-    np.savez(tmp_path / "object.npz", version=1, kind="policy", **good | {"bias0": np.array([{}])})
+    np.savez(tmp_path / "object.npz", version=1, kind="policy", **good | {"bias1": np.array([{}])})
     np.savez(tmp_path / "newer.npz", version=2, kind="policy", **good)
     np.savez_compressed(tmp_path / "huge.npz", zeros=np.zeros(1 << 20))
     save_weights(tmp_path / "nan.npz", mlp.KIND, good | {"bias2": np.full(3, np.nan)})

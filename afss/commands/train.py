@@ -71,7 +71,9 @@ def train(
     shares = dict(zip(mlp.ACTIONS, clone.shares, strict=True))
     typer.echo(f"The thresholds chose {', '.join(f'{s:.0%} {a}' for a, s in shares.items())}.")
     if unseen := [action for action, share in shares.items() if not share]:
-        typer.echo(f"The policy cannot learn {' or '.join(unseen)} from these; try another --scene.")
+        typer.echo(
+            f"The policy cannot learn {' or '.join(unseen)} from these; try another --scene."
+        )
     typer.echo(
         f"The policy agrees on {clone.agreement:.1%} of held-out frames. Use it in a config:\n\n"
         f"preset: paper-mlp\nestimator: {estimator}\n"

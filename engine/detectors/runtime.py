@@ -11,7 +11,7 @@ from afss.engine.geometry import Size
 privacy.silence_libraries()
 
 import openvino as ov  # noqa: E402
-import openvino.opset13  # noqa: E402, F401
+import openvino.opset13  # noqa: E402
 
 _SETTINGS = {
     "INFERENCE_NUM_THREADS": 1,

@@ -14,10 +14,11 @@ from afss.engine.weights import load_weights
 KIND = "policy"
 SHIPPED = Path(__file__).with_name("mlp.npz")
 ACTIONS = (Action.FULL, Action.WARP, Action.SKIP)
+# The paper's own sum of 803 holds only without the first layer's 32 biases, so they are left out.
 LAYERS = ((32, 7), (16, 32), (3, 16))
 SHAPES: dict[str, tuple[int, ...]] = {
     **{f"weight{index}": shape for index, shape in enumerate(LAYERS)},
-    **{f"bias{index}": shape[:1] for index, shape in enumerate(LAYERS)},
+    **{f"bias{index}": shape[:1] for index, shape in enumerate(LAYERS) if index},
     "refresh": (),
 }
 _RECENT_FRAMES = 10
@@ -50,10 +51,9 @@ class Context:
 
 def logits(weights: Mapping[str, Array], features: Array) -> Array:
     """Eqs. 6 to 8 for one row of features or many, with a column for each of `ACTIONS`."""
-    values = features
-    for index in range(len(LAYERS)):
-        inputs = np.maximum(values, 0) if index else values
-        values = inputs @ weights[f"weight{index}"].T + weights[f"bias{index}"]
+    values = features @ weights["weight0"].T
+    for index in range(1, len(LAYERS)):
+        values = np.maximum(values, 0) @ weights[f"weight{index}"].T + weights[f"bias{index}"]
     return values
 
 

@@ -72,7 +72,7 @@ def _fitted(features: Array, labels: Array) -> dict[str, Array]:
     # More threads only wait for each other on a network this small.
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    layers = [nn.Linear(inputs, outputs) for outputs, inputs in LAYERS]
+    layers = [nn.Linear(*shape[::-1], bias=index > 0) for index, shape in enumerate(LAYERS)]
     network = nn.Sequential(layers[0], nn.ReLU(), layers[1], nn.ReLU(), layers[2])
     loss = nn.CrossEntropyLoss(torch.tensor(class_weights(labels), dtype=torch.float32))
     optimiser = torch.optim.Adam(network.parameters(), 0.01)

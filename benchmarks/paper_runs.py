@@ -1,0 +1,172 @@
+"""Runs the engine's pipeline in this process, remembering what the networks answered.
+
+Many configurations see the same frames, so each answer is computed once. Every use of it is charged
+the CPU time that it took then.
+"""
+
+import hashlib
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from copy import copy
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, TypeVar
+
+import numpy as np
+
+from afss.accuracy import MIN_OVERLAP, Accuracy, score, track_rows
+from afss.cameras import plan_cameras
+from afss.config_file import load_config
+from afss.demo.cameras import read_truth
+from afss.engine.detectors.head import head_of
+from afss.engine.detectors.model import Model
+from afss.engine.detectors.runtime import ov, read_graph
+from afss.engine.geometry import Array, Size, iou
+from afss.engine.inline import inline_stages
+from afss.engine.pipeline import Checkpoint, Pipeline
+from afss.engine.records import Action
+from afss.engine.stages.detecting import DetectRequest, Looks
+from afss.engine.tracking.association import assign
+from afss.engine.video.files import open_recording
+from afss.engine.video.runs import Sampler
+from afss.results import FrameResult, frame_results
+from benchmarks.clips import Clip
+from benchmarks.scoring import read_tracks
+
+Result = TypeVar("Result")
+PAPER_GFLOPS = {Action.FULL: 165.7, Action.WARP: 3.5, Action.SKIP: 0.01}
+_DISTRACTOR_CLASSES = (2, 7, 8, 12)
+
+
+def timed(work: Callable[..., Result], *arguments: Any) -> tuple[Result, float]:
+    started = time.process_time()
+    return work(*arguments), time.process_time() - started
+
+
+def gflops(graph: ov.Model) -> float:
+    """Two for each multiply-add of the convolutions, as Ultralytics counts."""
+    total = 0
+    for node in graph.get_ops():
+        if node.get_type_name() in ("Convolution", "GroupConvolution"):
+            cells = np.prod(list(node.get_output_shape(0))[2:])
+            total += 2 * cells * np.prod(list(node.get_input_shape(1)))
+    return float(total) / 1e9
+
+
+def network_gflops(model: Model, size: Size) -> tuple[float, float]:
+    """Of the whole network and of its head, at this input size."""
+    assert model.network
+    graph = read_graph(model.network, size)
+    return gflops(graph), gflops(head_of(graph))
+
+
+@dataclass
+class Trial:
+    """One configuration on one clip."""
+
+    results: list[FrameResult]
+    scores: list[float]
+    seconds: dict[str, float]
+    """CPU time by stage."""
+    gflops: float
+    """For each frame, of the networks that really ran."""
+    accuracy: Accuracy = field(init=False)
+
+    def share(self, action: Action) -> float:
+        return Counter(result.action for result in self.results)[action] / len(self.results)
+
+    @property
+    def paper_gflops(self) -> float:
+        return sum(self.share(action) * price for action, price in PAPER_GFLOPS.items())
+
+    @property
+    def latency(self) -> float:
+        """CPU milliseconds a frame."""
+        return 1000 * sum(self.seconds.values()) / len(self.results)
+
+
+class Rig:
+    """The first frames of one clip, ready for any configuration."""
+
+    def __init__(self, clip: Clip, frames: int, classes: tuple[str, ...] | None) -> None:
+        self.clip, self._classes = clip, classes
+        self._frames, self._decoding = timed(
+            list, islice(open_recording(clip.path).frames(), frames)
+        )
+        self._answers: dict[Any, tuple[Looks, float]] = {}
+        self._gflops: tuple[float, float] | None = None
+        self._truth: Array | None = None
+        self._distractors = np.empty((0, 6))
+        if clip.truth:
+            columns = np.loadtxt(clip.truth, delimiter=",", ndmin=2)
+            # The synthetic scenes count pixels from 0, and MOTChallenge from 1.
+            rows = (read_truth if classes is None else read_tracks)(clip.truth)
+            early = rows[:, 0] <= len(self._frames)
+            self._truth = rows[early & (columns[:, 6] == 1) & (columns[:, 7] == 1)]
+            self._distractors = rows[early & np.isin(columns[:, 7], _DISTRACTOR_CLASSES)]
+
+    def run(self, settings: Mapping[str, Any], model: Model, detector: Any) -> Trial:
+        """A clip without ground truth takes its first trial as the reference."""
+        (plan,) = plan_cameras(
+            load_config(None, [self.clip.path], classes=self._classes, **settings)
+        )
+        camera = plan.for_model(model)
+        seconds: dict[str, float] = defaultdict(float, decode=self._decoding)
+        stages, is_paper = inline_stages(detector), "preset" in settings
+
+        def metered(name: str) -> Callable[[Any], Any]:
+            def call(request: Any) -> Any:
+                reply, spent = timed(getattr(stages, name), request)
+                seconds[name] += spent
+                return reply
+
+            return call
+
+        def detect(request: DetectRequest) -> Looks:
+            looks = []
+            for canvas in request.canvases:
+                # Equal pixels may show different places.
+                key = model.precision, hashlib.sha1(canvas.pixels).digest(), *canvas.tiles, is_paper
+                if key not in self._answers:
+                    single = DetectRequest([canvas], request.classes, wants_features=is_paper)
+                    self._answers[key] = timed(stages.detect, single)
+                reply, spent = self._answers[key]
+                seconds["detect"] += spent
+                # The pipeline writes into a look.
+                looks.append(copy(reply.looks[0]))
+                if looks[-1] and not request.wants_features:
+                    looks[-1].features = None
+            return Looks(looks, 0.0)
+
+        pipeline = Pipeline(
+            camera,
+            model.sizes,
+            type(stages)(metered("schedule"), detect, metered("warp"), metered("track")),
+            Checkpoint.initial(camera),
+        )
+        runs, seconds["score"] = timed(list, Sampler(camera, 640).runs(self._frames))
+        outcomes = [*map(pipeline.process, runs), pipeline.flush()]
+        results = [r for each in outcomes for r in frame_results("", each.settled, model.classes)]
+
+        size = model.sizes.for_picture(self.clip.size)[-1]
+        whole, head = self._gflops = self._gflops or network_gflops(model, size)
+        total = whole * sum(outcome.detector_pixels for outcome in outcomes) / (size[0] * size[1])
+        if getattr(camera.warper, "wants_features", False):
+            total += head * sum(result.action is Action.WARP for result in results)
+        scores = [sample.seen.score for run in runs for sample in run.samples]
+        trial = Trial(results, scores, seconds, total / len(results))
+        tracks = track_rows(results)
+        self._truth = tracks if self._truth is None else self._truth
+        trial.accuracy = score(self._without_distractors(tracks, self._truth), self._truth)
+        return trial
+
+    def _without_distractors(self, tracks: Array, truth: Array) -> Array:
+        """MOT17 counts neither for nor against a box on a reflection or a seated person."""
+        keep = np.ones(len(tracks), bool)
+        for frame in np.intersect1d(self._distractors[:, 0], tracks[:, 0]):
+            here = tracks[:, 0] == frame
+            real, ignored = (rows[rows[:, 0] == frame, 2:] for rows in (truth, self._distractors))
+            match = assign(iou(tracks[here, 2:], np.vstack([real, ignored])), MIN_OVERLAP)
+            keep[here] = match < len(real)
+        return tracks[keep]
