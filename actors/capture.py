@@ -136,6 +136,10 @@ class CaptureActor:
         pipeline = Pipeline(camera, self._sizes, stages, checkpoint)
         end, outcome = Condition(State.FINISHED), None
         try:
+            if camera.source.is_live:
+                # Frames that arrived before the others are up would only be dropped.
+                for stage in (self._scheduler, self._warp, tracker, self._pool):
+                    stage.wait_until_ready()
             self._follow(camera, self._batches(camera, checkpoint), pipeline, meter, stop)
             if stop.is_set():
                 end.state = State.STOPPED

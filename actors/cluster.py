@@ -26,6 +26,7 @@ privacy.silence_libraries()
 
 import ray  # noqa: E402
 from ray._private import ray_constants  # noqa: E402
+from ray._private.node import Node  # noqa: E402
 from ray._raylet import AuthenticationTokenLoader  # noqa: E402
 
 _FOLDER_PREFIX = "afss-ray-"
@@ -35,6 +36,8 @@ _OBJECT_STORE_BYTES = 512 << 20
 _MAX_LOG_FILES = 1000
 _TIDY_SECONDS = 600.0
 _DAEMONS = ("gcs_server", "raylet")
+# The usage reporter, the autoscaler and the log forwarder cost 150 MB, and have no switch.
+_UNUSED_DAEMONS: tuple[Any, ...] = ("start_api_server", "start_monitor", "start_log_monitor")
 
 _SETTINGS = {
     # Despite its name, this is what keeps Ray off the LAN on Linux too.
@@ -135,10 +138,11 @@ class Cluster:
         cleanup.callback(AuthenticationTokenLoader.instance().reset_cache)
         started: list[psutil.Process] = []
         cleanup.callback(_stop_private, started)
-        # Ray read the environment when it was imported, which the caller may have done.
         with (
             mock.patch.dict(os.environ, environment),
+            # Ray read the environment when it was imported, which the caller may have done.
             mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+            mock.patch.multiple(Node, **dict.fromkeys(_UNUSED_DAEMONS, mock.DEFAULT)),
         ):
             _init(
                 address="local",
@@ -160,12 +164,12 @@ class Cluster:
 
 def _init(**arguments: Any) -> None:
     """`ray.init`, with no chatter and with the caller's SIGTERM handler left in place."""
-    # Ray's logs record the command line, and with it any camera's password.
-    unnamed = mock.patch("ray._private.utils.get_entrypoint_name", lambda: "afss")
     with (
         warnings.catch_warnings(action="ignore"),
-        unnamed,
+        # Ray's logs record the command line, and with it any camera's password.
+        mock.patch("ray._private.utils.get_entrypoint_name", lambda: "afss"),
         mock.patch("ray._private.utils.set_sigterm_handler"),
+        mock.patch("ray._private.worker.listen_error_messages"),
     ):
         ray.init(log_to_driver=False, logging_level=logging.ERROR, **arguments)
 

@@ -26,6 +26,9 @@ class DetectorPool:
         for link in links:
             self._return_when_ready(link)
 
+    def wait_until_ready(self) -> None:
+        self._free.put(self._free.get())
+
     def call(self, request: DetectRequest, meter: Meter) -> Looks:
         link = self._free.get()
         try:

@@ -9,7 +9,7 @@ _ADAPTIVE: dict[str, Any] = {
     "policy": {"type": "need"},
     "warper": {"type": "flow"},
     "tracker": {"type": "bytetrack"},
-    "sample_interval": 0.11,
+    "sample_interval": 0.135,
     "fast_decode": False,
 }
 

@@ -32,16 +32,20 @@ class Clip:
         return path if path.exists() else None
 
     @cached_property
-    def _header(self) -> tuple[int, Fraction, tuple[int, int]]:
+    def _header(self) -> tuple[list[bool], Fraction, tuple[int, int]]:
         with open_file(self.path) as container:
             stream = container.streams.video[0]
-            packets = container.demux(stream)
-            frames = sum(packet.size > 0 and not packet.is_discard for packet in packets)
-            return frames, stream.average_rate or Fraction(25), (stream.width, stream.height)
+            hidden = [packet.is_discard for packet in container.demux(stream) if packet.size]
+            return hidden, stream.average_rate or Fraction(25), (stream.width, stream.height)
 
     @property
     def frames(self) -> int:
-        return self._header[0]
+        return self._header[0].count(False)
+
+    @property
+    def pre_roll(self) -> int:
+        """Frames that an edit list hides at the start. A looped copy shows them in every pass."""
+        return self._header[0].count(True)
 
     @property
     def fps(self) -> float:
@@ -84,8 +88,9 @@ def looped(clip: Clip, seconds: float, work: Path) -> Path:
     target = work / "looped" / f"{clip.name}-{digest(clip.path)}-{seconds:g}.mp4"
     if not target.exists():
         target.parent.mkdir(parents=True, exist_ok=True)
+        unedited = ("-ignore_editlist", 1) if clip.pre_roll else ()
         copy = ("-an", "-c", "copy", "-frames:v", max(round(seconds * clip.fps), 1))
-        _ffmpeg("-stream_loop", "-1", "-i", clip.path, *copy, target=target)
+        _ffmpeg(*unedited, "-stream_loop", "-1", "-i", clip.path, *copy, target=target)
     return target
 
 

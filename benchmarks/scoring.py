@@ -23,9 +23,9 @@ def read_tracks(path: Path) -> Array:
 
 
 def passes(tracks: Array, clip: Clip, frames: int) -> list[Array]:
-    """Each whole pass of a looped clip, with frames counted from 1."""
-    whole = []
-    for start in range(0, max(frames - clip.frames, 0) + 1, clip.frames):
+    """Each whole pass of a looped clip, with frames counted from 1. A clip that was cut has one."""
+    whole, period = [], clip.pre_roll + clip.frames
+    for start in range(clip.pre_roll, max(frames - clip.frames, clip.pre_roll) + 1, period):
         rows = tracks[(tracks[:, 0] > start) & (tracks[:, 0] <= start + clip.frames)]
         whole.append(rows - (start, 0, 0, 0, 0, 0))
     return whole

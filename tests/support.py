@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from itertools import pairwise
 from pathlib import Path
 
 import psutil
@@ -37,7 +38,7 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def wait_for(condition, what, seconds=90):
+def wait_for(condition, what, seconds=float(os.environ.get("W", 90))):
     """The limit only keeps a broken test from hanging. It measures nothing."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
@@ -70,3 +71,14 @@ def read_lines(path):
     """The whole records of a JSON Lines file that may still be growing, or not exist yet."""
     text = path.read_text() if path.exists() else ""
     return [json.loads(line) for line in text.split("\n")[:-1]]
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def assert_in_order(records):
+    for before, after in pairwise(records):
+        assert before["frame"] < after["frame"] and before["time"] <= after["time"]

@@ -120,15 +120,24 @@ def compose(picture: Picture, decision: Decision, sizes: InputSizes) -> Canvas:
 def lay_out(size: Size, decision: Decision, sizes: InputSizes) -> tuple[Size, list[Tile]]:
     canvases = sizes.for_picture(size)
     wanted = min(decision.zoom, sizes.long_side) / max(size)
+    least_area = sum(_area_at(region, max(size), sizes.long_side) for region in decision.regions)
     for canvas in canvases:
         scale = min(canvas[0] / size[0], canvas[1] / size[1], sizes.long_side / max(size))
         if scale >= wanted * _FIT_FACTORS[-1] or canvas == canvases[-1]:
             break
+        if least_area > canvas[0] * canvas[1]:
+            continue
         if tiles := _packed(decision.regions, canvas, max(size), sizes.long_side):
             return canvas, tiles
     width, height = (_even(side * scale) for side in size)
     left, top = (canvas[0] - width) // 4 * 2, (canvas[1] - height) // 4 * 2
     return canvas, [Tile((0, 0, *size), (left, top, left + width, top + height))]
+
+
+def _area_at(region: Region, long_side: int, max_zoom: int) -> float:
+    """The fewest detector pixels that will do for the region."""
+    (x1, y1, x2, y2), zoom = region
+    return (x2 - x1) * (y2 - y1) * (min(zoom, max_zoom) * _FIT_FACTORS[-1] / long_side) ** 2
 
 
 def _even(length: float) -> int:

@@ -14,6 +14,7 @@ _CHANGED_PIXELS_PER_CELL = 2
 _NOISE_MULTIPLE = 6.0
 # With less of the picture changed, the camera has not moved enough to matter.
 _CAMERA_MOTION_SHARE = 0.04
+_SEARCH_SECONDS = 0.7
 _FORGETTING_SECONDS = 4.0
 
 
@@ -30,7 +31,7 @@ class ChangeEstimator:
         self._contrast = contrast
         self._reference = self._previous = np.empty((0, 0), np.uint8)
         self._usual_difference = 0.0
-        self._faded_at = 0.0
+        self._faded_at = self._searched_at = self._searched_share = 0.0
 
     def observe(self, picture: Picture, time: float) -> Observation:
         luma = picture.luma(LONG_SIDE)
@@ -44,9 +45,9 @@ class ChangeEstimator:
         difference = cv2.absdiff(detail, self._reference)
         changed = self._beyond_noise(difference)
         shift = (0.0, 0.0)
-        if cv2.countNonZero(cv2.compare(difference, self._contrast, cv2.CMP_GT)) > (  # type: ignore[call-overload]
-            _CAMERA_MOTION_SHARE * detail.size
-        ) and (steadied := _steadied(previous, detail)):
+        steadied = _steadied(previous, detail) if self._may_have_moved(difference, time) else None
+        if steadied:
+            self._searched_share = 0.0
             difference, (dx, dy) = steadied
             shift = (dx * max(picture.size) / LONG_SIDE, dy * max(picture.size) / LONG_SIDE)
             # Resampling softens edges, so that strong ones differ even when they are aligned.
@@ -62,6 +63,16 @@ class ChangeEstimator:
         return Observation(
             time, picture.size, score, change, shift, self._is_cut(previous, detail, difference)
         )
+
+    def _may_have_moved(self, difference: Array, time: float) -> bool:
+        """The search is dear, so after a vain one it waits until the change has grown."""
+        share = np.count_nonzero(difference > self._contrast) / difference.size
+        if time - self._searched_at > _SEARCH_SECONDS:
+            self._searched_share = 0.0
+        if share < max(_CAMERA_MOTION_SHARE, 1.4 * self._searched_share):
+            return False
+        self._searched_at, self._searched_share = time, share
+        return True
 
     def _beyond_noise(self, difference: Array) -> Array:
         # Most of a picture is at rest, so the median difference is the noise.

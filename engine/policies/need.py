@@ -6,6 +6,7 @@ import numpy as np
 
 from afss.engine.geometry import (
     Array,
+    areas,
     cell_counts,
     cell_mask,
     extents,
@@ -22,7 +23,9 @@ _STILL_SURVEY_FACTOR = 3.0
 _HABIT_SECONDS = 2.0
 _HABIT_FADE_SECONDS = 30.0
 _NOVEL_CELLS = 3.0
-_TRACK_RATE = 0.6
+_TRACK_RATE = 0.5
+_SPEED_WEIGHT = 0.1
+_MAX_SPEED = 3.0
 _DOUBT_WEIGHT = 0.4
 _CROSSING_WEIGHT = 0.4
 _NOVELTY_RATE = 1.0
@@ -44,7 +47,7 @@ class NeedPolicy:
     """
 
     def __init__(
-        self, rate: float = 1.8, object_pixels: float = 28.0, survey_seconds: float = 4.0
+        self, rate: float = 1.7, object_pixels: float = 28.0, survey_seconds: float = 5.0
     ) -> None:
         if min(rate, object_pixels, survey_seconds) <= 0:
             raise ValueError("rate, object_pixels and survey_seconds must be positive")
@@ -163,6 +166,6 @@ def _track_need(seen: Observation, tracks: Tracks, active: Array) -> float:
         return 0.0
     soon = (tracks.boxes_at(seen) + tracks.velocities * _CROSSING_SECONDS)[active]
     crossing = (iou(soon, soon) > 0.1).sum(axis=1) > 1
-    return _TRACK_RATE + float(
-        (_DOUBT_WEIGHT * tracks.doubt[active] + _CROSSING_WEIGHT * crossing).max()
-    )
+    speed = np.abs(tracks.velocities[active, :2]).sum(axis=1) / np.sqrt(areas(tracks.boxes[active]))
+    wants = _SPEED_WEIGHT * np.minimum(speed, _MAX_SPEED) + _DOUBT_WEIGHT * tracks.doubt[active]
+    return _TRACK_RATE + float((wants + _CROSSING_WEIGHT * crossing).max())

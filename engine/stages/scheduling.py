@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from math import inf
 from typing import NamedTuple
 
-import cloudpickle
-
 from afss.engine.interfaces import Policy
 from afss.engine.policies.budget import Budget, Usage
 from afss.engine.records import Action, Decision, Observation, Tracks
+from afss.engine.stages.state import packed
 
 
 @dataclass(slots=True)
@@ -51,4 +50,4 @@ def schedule(request: ScheduleRequest, budget: Budget, now: float) -> Schedule:
         if decision.action is Action.FULL:
             state.looked_at, state.credit = seen.time, max(min(state.credit - price, 1), 0)
         decisions.append(decision)
-    return Schedule(cloudpickle.dumps(state), decisions, budget.price if usage else 1.0)
+    return Schedule(packed(state), decisions, budget.price if usage else 1.0)

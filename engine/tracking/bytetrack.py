@@ -44,6 +44,8 @@ _COLUMNS: list[Any] = [
 _TRACK = np.dtype(_COLUMNS, align=True)
 
 _MIN_AFFINITY = 0.1
+# A detection this close to `high` opens a track, which a stronger one must then confirm.
+_PROMISING_SHARE = 0.7
 _MIN_WEAK_OVERLAP = 0.4
 _WARPED_BOX_NOISE = 2.0
 _AT_REST_SECONDS = 0.4
@@ -164,7 +166,8 @@ class ByteTracker:
         tracks["missed_at"][missed & (tracks["misses"] == 0)] = self._time
         tracks["misses"] += missed
 
-        fresh = strong & (overlap[hit].max(axis=0, initial=0) < _DUPLICATE_OVERLAP)
+        promising = found.scores >= (self._high if self._plain else _PROMISING_SHARE * self._high)
+        fresh = promising & (overlap[hit].max(axis=0, initial=0) < _DUPLICATE_OVERLAP)
         fresh[match[hit]] = False
         corrections = to_corners(tracks["position"] - expected)
         if fresh.any():

@@ -17,6 +17,7 @@ _COLUMNS: list[Any] = [
     ("box", float, 4),
     ("velocity", float, 4),
     ("visible", bool),
+    ("between_sightings", bool),
 ]
 _ROW = np.dtype(_COLUMNS, align=True)
 
@@ -70,6 +71,7 @@ class Hindsight:
         rows["time"], rows["id"], rows["class"] = tracks.time, tracks.ids, tracks.classes
         rows["score"], rows["seen_at"], rows["box"] = tracks.scores, tracks.seen_at, tracks.boxes
         rows["velocity"], rows["visible"] = tracks.velocities, tracks.visible
+        rows["between_sightings"] = tracks.seen_at == tracks.time
         self._rows = np.concatenate([self._rows, rows], dtype=_ROW)
 
     def _revise(self, tracks: Tracks) -> None:
@@ -84,15 +86,17 @@ class Hindsight:
         before[owner[latest & alive]] = rows["seen_at"][latest & alive]
         since = alive & (rows["seen_at"] == before[owner])
 
-        found = since & ((tracks.seen_at == now) & tracks.visible)[owner]
+        found = since & (tracks.seen_at == now)[owner]
         gap, age = now - rows["seen_at"], rows["time"] - rows["seen_at"]
         rows["box"][found] += tracks.corrections[owner[found]] * (age[found] / gap[found])[:, None]
-        rows["visible"] |= found & ((gap <= _MAX_BRIDGE_SECONDS) | (age == 0))
+        rows["between_sightings"] |= found & (gap <= _MAX_BRIDGE_SECONDS)
+        vouched = alive & tracks.visible[owner] & rows["between_sightings"]
+        rows["visible"] |= vouched
 
         # An object that is missed now left, on average, half way since it was seen.
         gone = since & ~tracks.visible[owner]
         rows["visible"] &= ~(gone & (age > np.minimum(gap / 2, _MAX_LEAD_OUT_SECONDS)))
-        self._lead_in(found & (age == 0), tracks.velocities[owner])
+        self._lead_in(vouched & (age == 0), tracks.velocities[owner])
 
     def _lead_in(self, sightings: Array, velocities: Array) -> None:
         """Extend new tracks back in time, as they entered before the look that found them."""

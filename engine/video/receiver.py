@@ -3,7 +3,6 @@
 It does not decode, so it never falls behind the socket and arrival times are true.
 """
 
-import errno
 import random
 import threading
 import time
@@ -74,9 +73,10 @@ def explain(error: Exception) -> str:
         return "the user name or password was refused"
     if isinstance(error, av.HTTPNotFoundError):
         return "the server has no stream at this path"
+    if isinstance(error, TimeoutError | av.ExitError):
+        return f"no answer for {TIMEOUT_SECONDS:g} s"
     if isinstance(error, av.FFmpegError):
-        timed_out = isinstance(error, av.ExitError) or error.errno == errno.ETIMEDOUT
-        return f"no answer for {TIMEOUT_SECONDS:g} s" if timed_out else str(error.strerror)
+        return str(error.strerror)
     return describe(error)
 
 
@@ -118,7 +118,12 @@ class Receiver:
                     return
                 cause = "the stream ended"
             except Exception as error:
-                cause = explain(error)
+                # FFmpeg blames the data when a deadline ends an RTSP handshake.
+                never_opened = self.state is not State.RUNNING
+                is_mute = never_opened and time.monotonic() - started >= TIMEOUT_SECONDS
+                cause = explain(
+                    TimeoutError() if is_mute and isinstance(error, av.FFmpegError) else error
+                )
                 if isinstance(error, _LOGIN_ERRORS):
                     longest = _LOGIN_RETRY_SECONDS
             if self.state is State.RUNNING and time.monotonic() - started > longest:

@@ -1,0 +1,184 @@
+"""Killed and frozen actors, frames that crash the detector, and the death of Ray or the command."""
+
+import json
+import signal
+import time
+from contextlib import contextmanager, suppress
+
+import numpy as np
+import psutil
+import pytest
+
+import afss
+from afss.bench.usage import ROLES, role_of
+from afss.demo.scenes import SCENES, write_video
+from tests.parts import CrashesOnRed, DemoDetector, HangsOnce
+from tests.rtsp import rtsp_server
+from tests.support import AFSS, ROOT, assert_in_order, is_alive, read_lines, started, wait_for
+
+
+def actors(role, parent=None):
+    found = []
+    for process in (parent or psutil.Process()).children(recursive=True):
+        with suppress(psutil.Error):
+            if role_of(process) == role and process.status() != psutil.STATUS_STOPPED:
+                found.append(process)
+    return found
+
+
+@pytest.mark.usefixtures("running_ray")
+class TestInOneRay:
+    def test_files_end_with_the_same_results_whichever_actors_are_killed(
+        self, tmp_path, demo_model
+    ):
+        video = tmp_path / "long.mp4"
+        write_video(video, (image for image, _ in SCENES["mixed"].frames(20)))
+        # A slow detector keeps the run going while the blows fall.
+        settings = {"detector": DemoDetector(delay=0.3), "ray": {"detectors": 1}}
+        expected = list(afss.track(video, detector=DemoDetector()))
+        victims, results = list(ROLES), []
+        for result in afss.track(video, **settings):
+            results.append(result)
+            if victims and result.frame % 75 == 1:
+                for process in wait_for(lambda: actors(victims[0]), victims[0]):
+                    process.kill()
+                victims.pop(0)
+        assert not victims
+        assert [result.frame for result in results] == list(range(1, 501))
+        assert results == expected
+
+    @pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP])
+    def test_a_live_camera_outlasts_a_blow_to_each_kind_of_actor(
+        self, tmp_path, demo_model, scene_videos, blow
+    ):
+        victims, struck_at, records = list(ROLES), 0.0, []
+        with rtsp_server(tmp_path) as server:
+            server.publish(scene_videos["medium"], "open")
+            for result in afss.track(server.url("open"), model=demo_model, duration=400):
+                records.append(result.to_record())
+                if result.time > struck_at + 1 and result.action == "FULL" and result.tracks:
+                    if not victims:
+                        break
+                    for process in actors(victims.pop(0)):
+                        process.send_signal(blow)
+                    struck_at = time.time()
+            else:
+                pytest.fail(f"no results after the blow before {victims}")
+        assert_in_order(records)
+        first_seen = list(dict.fromkeys(t["id"] for record in records for t in record["tracks"]))
+        assert len(first_seen) >= SCENES["medium"].objects
+        assert_no_id_returns(records)
+
+    def test_l8_a_detector_that_hangs_is_replaced(self, tmp_path, demo_model, scene_videos):
+        trigger = tmp_path / "hang"
+        trigger.touch()
+        run = afss.track(
+            scene_videos["low"], detector=HangsOnce(str(trigger)), ray={"detectors": 1}
+        )
+        results = list(run)
+        assert not trigger.exists()
+        assert len(results) == 150 and results[0].action == "FULL" and results[0].tracks
+
+    def test_a_frame_that_always_crashes_the_detector_costs_only_its_own_detection(
+        self, tmp_path, demo_model, scene_videos
+    ):
+        images = [image for image, _ in SCENES["low"].frames(1)]
+        images[12] = np.full_like(images[12], (0, 0, 255))
+        write_video(tmp_path / "poisoned.mp4", images)
+        cameras = {"poisoned": {"source": tmp_path / "poisoned.mp4", "preset": "full"}}
+        results = []
+        with pytest.raises(afss.SourceError, match="detector crashed"):
+            results += afss.track(scene_videos["low"], cameras=cameras, detector=CrashesOnRed())
+        assert sum(result.camera == "low" for result in results) == 150
+        actions = [result.action for result in results if result.camera == "poisoned"]
+        assert actions == ["FULL"] * 12 + ["WARP"] + ["FULL"] * 12
+
+    def test_l1_a_detector_slower_than_the_camera_costs_looks_first_and_lag_stays_flat(
+        self, demo_model, scene_videos, caplog
+    ):
+        slow = {"detector": DemoDetector(delay=0.15), "ray": {"detectors": 1}, "preset": "full"}
+        run = afss.track(scene_videos["low"], loop=True, duration=300, **slow)
+        results = []
+        for result in run:
+            results.append(result)
+            if "too small" in caplog.text and result.frame > 500:
+                break
+        status = run.cameras["low"]
+        assert "This box is too small" in caplog.text
+        assert status.frames + status.drops >= results[-1].frame
+        # Had it queued every look, they would all be FULL, and the lag would grow without end.
+        assert sum(result.action == "FULL" for result in results[-100:]) < 50
+        assert status.lag < 20
+
+    def test_a_slow_consumer_gets_counted_drops(self, demo_model, scene_videos):
+        run = afss.track(
+            scene_videos["low"], loop=True, model=demo_model, max_delay=0, duration=300
+        )
+        frames = []
+        for result in run:
+            frames.append(result.frame)
+            if len(frames) == 10:
+                time.sleep(9)
+            if result.frame > 300:
+                break
+        assert frames[-1] - len(frames) > 50
+        assert run.cameras["low"].drops >= frames[-1] - len(frames)
+
+
+def assert_no_id_returns(records):
+    """An ID that was gone for longer than a track lives would be a second use of it."""
+    last_seen = {}
+    for record in records:
+        for track in record["tracks"]:
+            assert record["time"] - last_seen.get(track["id"], record["time"]) < 8
+            last_seen[track["id"]] = record["time"]
+
+
+@pytest.fixture
+def service(tmp_path, demo_model, scene_videos):
+    """Starts the command on a looping camera, and returns once it has recorded more."""
+    config, tracks = tmp_path / "site.yaml", tmp_path / "out" / "gate" / "tracks.jsonl"
+    camera = {"source": str(scene_videos["medium"]), "loop": True}
+    settings = {"model": demo_model, "cameras": {"gate": camera}, "output": {"dir": "out"}}
+    config.write_text(json.dumps(settings))
+
+    @contextmanager
+    def start():
+        before = len(read_lines(tracks))
+        with started([*AFSS, "run", "-c", config], tmp_path / "log", cwd=ROOT) as process:
+            wait_for(lambda: len(read_lines(tracks)) > before + 30, "results")
+            yield process
+
+    return start, tracks
+
+
+def test_after_sigkill_no_process_remains_and_a_restart_carries_on(service):
+    start, tracks = service
+    with start() as process:
+        members = process.children(recursive=True)
+        process.kill()
+        wait_for(lambda: not any(map(is_alive, members)), "every process to end")
+    earlier = read_lines(tracks)
+    assert json.loads((tracks.parents[1] / "summary.json").read_text())["format_version"] == 1
+    with start() as process:
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 0
+    records = read_lines(tracks)
+    assert records[: len(earlier)] == earlier
+    assert_in_order(records)
+    old, new = (
+        {t["id"] for r in part for t in r["tracks"]} for part in (earlier, records[len(earlier) :])
+    )
+    assert old and new and not old & new
+
+
+@pytest.mark.parametrize("daemon", ["raylet", "gcs_server"])
+def test_the_death_of_ray_ends_the_command_with_the_reason(service, tmp_path, daemon):
+    start, tracks = service
+    with start() as process:
+        members = process.children(recursive=True)
+        next(member for member in members if member.name() == daemon).kill()
+        assert process.wait(120) == 1
+        wait_for(lambda: not any(map(is_alive, members)), "every process to end")
+    assert f"Error: Ray died: its {daemon} process ended" in (tmp_path / "log").read_text()
+    assert "Ray died" in json.loads((tracks.parents[1] / "summary.json").read_text())["error"]
