@@ -6,6 +6,8 @@ import os
 import socket
 import threading
 from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -18,6 +20,7 @@ from selenium.webdriver.common.by import By
 import afss
 from afss.answers.events import Event
 from afss.config_file import load_config
+from afss.demo.scenes import SCENES, write_video
 from afss.engine.errors import UsageError
 from afss.web.event_log import MAX_EVENTS, EventLog
 from afss.web.server import serving
@@ -216,7 +219,27 @@ def test_a_phone_adds_and_removes_a_camera(site, browser):
     browser.get("about:blank")
 
 
-def test_a_name_is_free_once_removed_and_an_unsaved_change_says_so(site):
+def test_an_added_stream_flows_but_a_playlist_reaches_no_local_file(site, tmp_path):
+    clip = tmp_path / "clip.ts"
+    write_video(clip, (image for image, _ in SCENES["low"].frames(2)))
+    for name, segment in {"remote": clip.name, "local": clip.as_uri()}.items():
+        playlist = f"#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXTINF:2,\n{segment}\n#EXT-X-ENDLIST\n"
+        (tmp_path / f"{name}.m3u8").write_text(playlist)
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        for name in ("remote", "local"):
+            camera = {"name": name, "source": f"http://127.0.0.1:{server.server_port}/{name}.m3u8"}
+            assert site.api.post("/api/cameras", json=camera).status_code == 201
+        cameras = site.session.cameras
+        wait_for(lambda: cameras["remote"].frames and cameras["local"].errors, "both cameras")
+        for name in ("remote", "local"):
+            assert site.api.delete(f"/api/cameras/{name}").status_code == 200
+        server.shutdown()
+    assert cameras["local"].frames == 0
+
+
+def test_a_name_is_free_once_removed_and_an_unsaved_change_says_so(site, monkeypatch):
     camera = {"name": "again", "source": f"rtsp://127.0.0.1:{site.closed}/a"}
     assert site.api.post("/api/cameras", json=camera).status_code == 201
     assert site.api.delete("/api/cameras/again").status_code == 200
@@ -224,7 +247,8 @@ def test_a_name_is_free_once_removed_and_an_unsaved_change_says_so(site):
     change = site.api.post("/api/cameras", json=camera).json()
     moved.rename(site.path)
     assert change["saved_to"] is None and "lost at a restart" in change["notice"]
-    assert site.api.delete("/api/cameras/again").status_code == 200
+    monkeypatch.setattr(site.session.config.web, "save_changes", False)
+    assert site.api.delete("/api/cameras/again").json()["saved_to"] is None
 
 
 def test_a_token_guards_a_run_whose_first_change_makes_its_config(
@@ -249,6 +273,7 @@ def test_a_token_guards_a_run_whose_first_change_makes_its_config(
     saved = load_config("afss-2.yaml")
     assert (saved.model, saved.loop, saved.web.port) == (demo_model, True, web["port"])
     assert list(saved.cameras["static"].lines) == ["middle"] and saved.web.token is None
+    assert saved.events.dir == session.answers.folder
     assert Path("afss.yaml").read_text() == "# someone else's"
 
 

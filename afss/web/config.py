@@ -19,6 +19,7 @@ class WebConfig(Section):
     port: Annotated[int, Field(ge=1, le=65535)] = 8780
     token: SecretStr | None = None
     read_only: bool = False
+    save_changes: bool = True
 
     @property
     def url(self) -> str:

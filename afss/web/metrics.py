@@ -34,6 +34,16 @@ class RunCollector(Collector):
         for kind, count in self._events.counts().items():
             events.add_metric([kind], count)
         yield events
+        deliveries = self._session.answers.deliveries()
+        for family, key, meaning in (
+            (GaugeMetricFamily, "waiting", "Events in the queue."),
+            (CounterMetricFamily, "delivered", "Events that the destination took."),
+            (CounterMetricFamily, "dropped", "Events that were given up."),
+        ):
+            metric = family(f"afss_events_{key}", meaning, labels=["destination"])
+            for destination, figures in deliveries.items():
+                metric.add_metric([destination], figures[key])
+            yield metric
 
     def _health(self) -> list[Metric]:
         up = _gauge("camera_up", "1 while frames are flowing.")
@@ -71,8 +81,7 @@ class RunCollector(Collector):
                     for class_name, count in counts.items():
                         crossings.add_metric([name, line, direction, class_name], count)
             for zone, figures in totals["zones"].items():
-                if figures["occupancy"] is not None:
-                    occupancy.add_metric([name, zone], figures["occupancy"])
+                occupancy.add_metric([name, zone], figures["occupancy"])
                 for key, family in passages.items():
                     for class_name, count in figures[key].items():
                         family.add_metric([name, zone, class_name], count)

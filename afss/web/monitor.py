@@ -13,7 +13,7 @@ from afss.engine.feeds.batch import State
 from afss.engine.video.sources import printable
 from afss.presets import PRESETS
 from afss.status import CameraStatus
-from afss.web.schemas import CameraState, Health, Load, Status
+from afss.web.schemas import CameraState, Delivery, Health, Load, Status
 
 if TYPE_CHECKING:
     from afss.session import Session
@@ -74,11 +74,15 @@ class Monitor:
             presets=list(PRESETS),
             config=printable(str(config_path)) if config_path else None,
             read_only=session.config.web.read_only,
+            save_changes=session.config.web.save_changes,
             load=Load(
                 cores=self._cores,
                 work={role: round(cores, 4) for role, cores in work.items()},
                 free_cores=round(free, 2),
             ),
+            deliveries={
+                name: Delivery(**figures) for name, figures in session.answers.deliveries().items()
+            },
             cameras=[
                 self._camera(status, plans[name].section, used.get((name, "detector"), 0))
                 for name, status in session.cameras.items()

@@ -78,6 +78,8 @@ class SavedConfig:
 
     def _edit(self, change: Callable[[ConfigText], None]) -> list[str]:
         self._notices = []
+        if not self._session.config.web.save_changes:
+            raise UsageError("this run saves no changes")
         if self.path is None:
             self._create()
         else:
@@ -94,6 +96,10 @@ class SavedConfig:
         for key, value in _keys(self._session.config, _NOT_COPIED).items():
             if value != {}:
                 text.set((key,), value)
+        totals = self._session.answers.folder
+        if totals and not self._session.config.output.dir:
+            # By default a run with a config would look for its totals elsewhere.
+            text.set(("events", "dir"), literal(str(totals.absolute())))
         plans = self._session.plans
         text.set(("cameras",), {name: self._written(plan, text) for name, plan in plans.items()})
         text.write(path)

@@ -72,6 +72,13 @@ class Load(BaseModel):
     free_cores: float = Field(description="What no program on this machine lately used.")
 
 
+class Delivery(BaseModel):
+    waiting: int
+    delivered: int
+    dropped: int
+    error: str | None
+
+
 class Status(BaseModel):
     version: str
     model: str
@@ -80,7 +87,9 @@ class Status(BaseModel):
     presets: list[str]
     config: str | None = Field(description="The file that changes are saved to.")
     read_only: bool
+    save_changes: bool
     load: Load
+    deliveries: dict[str, Delivery] = Field(description="Events, by `mqtt` and `webhook`.")
     cameras: list[CameraState]
 
 

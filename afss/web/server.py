@@ -63,7 +63,7 @@ def listen(config: WebConfig) -> socket.socket:
         if error.errno == errno.EADDRINUSE:
             cause = "the port is in use; stop what holds it, or set web.port"
         else:
-            cause = os.strerror(error.errno) if (error.errno or 0) > 0 else "the host is unknown"
+            cause = os.strerror(number) if (number := error.errno or 0) > 0 else "unknown host"
         raise UsageError(f"cannot serve the page at {config.url}: {cause}") from None
     # Connections inherit this. Without it each reply's body waits for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

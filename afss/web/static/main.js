@@ -32,14 +32,20 @@ async function refreshStatus() {
   if (!isBeingRead()) await refreshEvents();
 }
 
-function showSummary({ cameras, model, precision, version, config, read_only }) {
+function showSummary({ cameras, model, precision, version, config, read_only, save_changes, deliveries }) {
   const flowing = cameras.filter((camera) => camera.is_flowing).length;
   const tone = !flowing ? "bad" : flowing < cameras.length ? "warn" : "good";
   setState($("#health"), `${flowing} of ${cameras.length} running`, cameras.length ? tone : "");
-  setText($("#model"), `${model.split("/").pop()} · ${precision}`);
-  const saving = config ? `Changes are saved to ${config}` : "The first change creates a config file";
+  setText($("#model"), `${model.split("/").pop()} · ${precision.split(",")[0]}`);
+  let saving = config ? `Changes are saved to ${config}` : "The first change creates a config file";
+  if (!save_changes) saving = "Changes last until this run ends";
   setText($("#about"), `AFSS ${version} · ${read_only ? "Read-only" : saving}`);
   document.body.classList.toggle("read-only", read_only);
+  const troubles = Object.entries(deliveries)
+    .filter(([, { error }]) => error)
+    .map(([name, { error, waiting }]) => `${waiting} waiting for ${name}: ${error}.`);
+  $("#undelivered").hidden = !troubles.length;
+  setText($("#undelivered"), troubles.join(" "));
 }
 
 function showCameras(cameras) {
