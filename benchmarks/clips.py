@@ -110,6 +110,7 @@ VARIANTS = {
     "three-quarters": "scale=trunc(iw*3/8)*2:trunc(ih*3/8)*2",
     "1080p": "scale=-2:1080",
     "h265": "null",
+    "1080p-25fps": "scale=1920:1080,setsar=1,setpts=N/25/TB",
 }
 
 
@@ -123,10 +124,24 @@ def variant(clip: Clip, kind: str, folder: Path) -> Clip:
         bit_rate = container.bit_rate
     # The same bits per pixel as the original, except where a camera would use fewer.
     bit_rate *= {"three-quarters": 0.5625, "1080p": 1080 / clip.size[1], "h265": 0.7}.get(kind, 1)
+    fps = clip.fps
+    if kind == "1080p-25fps":
+        fps, bit_rate = 25, 4_000_000
     codec = ["libx265", "-x265-params", "log-level=none"] if kind == "h265" else ["libx264"]
     _ffmpeg(
         *("-i", clip.path, "-an", "-vf", VARIANTS[kind], "-c:v", *codec, "-preset", "veryfast"),
-        *("-b:v", round(bit_rate), "-bf", 0, "-g", round(2 * clip.fps), "-pix_fmt", "yuv420p"),
+        *(
+            "-b:v",
+            round(bit_rate),
+            "-bf",
+            0,
+            "-r",
+            fps,
+            "-g",
+            round(2 * fps),
+            "-pix_fmt",
+            "yuv420p",
+        ),
         target=target,
     )
     changed = Clip(target)

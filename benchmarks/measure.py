@@ -1,5 +1,6 @@
 """Runs the real command on files, and counts the CPU of every process that it starts."""
 
+import argparse
 import json
 import platform
 import re
@@ -17,6 +18,7 @@ from afss.bench.usage import TreeUsage
 from afss.engine.cores import usable_cores
 from benchmarks.clips import Clip, looped
 
+SHARED = Path(__file__).parents[2] / "shared"
 FIGURES = Path(__file__).parents[1] / "docs" / "figures"
 _SAMPLE_SECONDS = 0.1
 _SAMPLES_PER_MEMORY_READING = 15
@@ -29,10 +31,7 @@ class Execution:
     peak_mb: float
     first_result_seconds: float | None
     out: Path
-
-    @property
-    def summary(self) -> dict[str, Any]:
-        return dict(json.loads((self.out / "summary.json").read_bytes()))
+    summary: dict[str, Any]
 
     def work_seconds(self) -> dict[str, float]:
         """CPU inside the engine's own functions, by role. All the rest is Ray's."""
@@ -86,7 +85,13 @@ def execute(config: Mapping[str, Any], out: Path) -> Execution:
             time.sleep(_SAMPLE_SECONDS)
     if process.returncode:
         raise RuntimeError(f"{' '.join(command)} failed")
-    return Execution(usage.cpu_seconds(), peak, first_result, out)
+    return Execution(
+        usage.cpu_seconds(),
+        peak,
+        first_result,
+        out,
+        json.loads((out / "summary.json").read_bytes()),
+    )
 
 
 def measure(
@@ -112,7 +117,11 @@ def measure(
         ray = {"parallel_files": len(cameras)}
         return execute({**settings, "cameras": cameras, "ray": ray}, work / out)
 
-    start_up = start_up or run(_TOKEN_SECONDS, "start-up")
+    if start_up is None:
+        attempts = [run(_TOKEN_SECONDS, "start-up") for _ in range(3 if copies == 1 else 1)]
+        start_up = sorted(attempts, key=lambda one: sum(one.cpu_seconds.values()))[
+            len(attempts) // 2
+        ]
     video_seconds = (seconds - _TOKEN_SECONDS) * len(clips) * copies
     return Measurement(run(seconds, "out"), start_up, video_seconds)
 
@@ -129,3 +138,22 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     """As Markdown."""
     lines = [headings, ["---"] * len(headings), *rows]
     return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
+
+
+def add_common_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--clips", type=Path, default=SHARED / "clips", help="a folder of videos")
+    parser.add_argument("--model", type=Path, default=SHARED / "models" / "yolov8n.pt")
+    parser.add_argument(
+        "--work", type=lambda text: Path(text).absolute(), default=".benchmarks", help="for caches"
+    )
+    parser.add_argument("--figures", type=Path, default=FIGURES, help="where the report goes")
+
+
+def write_section(path: Path, name: str, text: str, order: Sequence[str]) -> None:
+    """Replace one section of a report, so that a part can be measured again by itself."""
+    parts = re.split(r"\n<!-- (\w+) -->\n", path.read_text()) if path.exists() else [""]
+    sections = {**dict(zip(parts[1::2], parts[2::2], strict=True)), name: f"## {text}"}
+    heading = f"# Figures: {path.stem}\n\nWritten by `python -m benchmarks.{path.stem}`, on {machine()}.\n"
+    body = "".join(f"\n<!-- {key} -->\n{sections[key]}" for key in order if key in sections)
+    path.write_text(heading + body)
+    print(text, flush=True)

@@ -17,8 +17,11 @@ def role_of(process: psutil.Process) -> str | None:
 class TreeUsage:
     """Call `sample` often: a process that ends keeps the CPU time that it last had."""
 
-    def __init__(self, pid: int) -> None:
+    def __init__(self, pid: int | None = None, without_present_children: bool = False) -> None:
         self._root = psutil.Process(pid)
+        self._left_out = set(
+            self._root.children(recursive=True) if without_present_children else ()
+        )
         self._cpu: dict[psutil.Process, float] = {}
         self._roles = {self._root: "driver"}
 
@@ -47,6 +50,6 @@ class TreeUsage:
 
     def _members(self) -> list[psutil.Process]:
         try:
-            return [self._root, *self._root.children(recursive=True)]
+            return [self._root, *set(self._root.children(recursive=True)) - self._left_out]
         except psutil.Error:
             return []
