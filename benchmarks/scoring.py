@@ -5,11 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from afss.engine.geometry import Array, iou
+from afss.bench.agreement import MIN_TRACK_SECONDS as MIN_TRACK_SECONDS
+from afss.bench.agreement import against_reference as against_reference
+from afss.bench.agreement import found_tracks as found_tracks
+from afss.engine.geometry import Array
 from benchmarks.clips import Clip
 
 Scores = dict[str, float]
-MIN_TRACK_SECONDS = 1.0
 
 
 def read_tracks(path: Path) -> Array:
@@ -60,33 +62,6 @@ def against_truth(tracks: Array, clip: Clip) -> Scores:
         "MOTA": 100 * float(trackeval.metrics.CLEAR(quiet).eval_sequence(data)["MOTA"]),
         "IDF1": 100 * float(trackeval.metrics.Identity(quiet).eval_sequence(data)["IDF1"]),
     }
-
-
-def found_tracks(wanted: Array, boxes: Array, fps: float) -> tuple[int, int]:
-    """Of the tracks in `wanted` that last a second: how many `boxes` find, and how many there are.
-
-    A track is found if a box covers it at IoU 0.5 in at least half of its frames.
-    """
-    covered = np.zeros(len(wanted), bool)
-    for frame in np.unique(wanted[:, 0]):
-        here = wanted[:, 0] == frame
-        overlap = iou(wanted[here, 2:], boxes[boxes[:, 0] == frame, 2:])
-        covered[here] = overlap.max(axis=1, initial=0) >= 0.5
-    tracks = [covered[wanted[:, 1] == track] for track in np.unique(wanted[:, 1])]
-    lasting = [track for track in tracks if len(track) >= MIN_TRACK_SECONDS * fps]
-    return sum(track.mean() >= 0.5 for track in lasting), len(lasting)
-
-
-def against_reference(tracks: Array, reference: Array, clip: Clip) -> Scores:
-    """The two shares, in percent, whose lesser is the agreement."""
-    recall, precision = (
-        100 * found / total if total else 100.0
-        for found, total in (
-            found_tracks(reference, tracks, clip.fps),
-            found_tracks(tracks, reference, clip.fps),
-        )
-    )
-    return {"found": recall, "confirmed": precision, "agreement": min(recall, precision)}
 
 
 def mean_scores(scores: list[Scores]) -> Scores:
