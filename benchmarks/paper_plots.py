@@ -1,4 +1,4 @@
-"""The paper's trade-off, latency, timeline and score plots, with one panel for each set of clips."""
+"""The paper's trade-off, latency, timeline and score plots, with a panel for each set of clips."""
 
 from collections.abc import Mapping
 from pathlib import Path

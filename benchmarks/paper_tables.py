@@ -158,7 +158,7 @@ def report(
         _section(
             "Table 6: estimators",
             _comparison(sets, estimators, "FULL %", "MOTA", "IDF1", "FPS"),
-            "All on `paper-balanced`, whose own estimator is the difference. Table 9 has the costs.",
+            "All on `paper-balanced`, whose own estimator is the difference. Table 9 has costs.",
         ),
         _section("Table 8: each sequence", "\n".join(map(_per_clip, sets.values()))),
         _section(

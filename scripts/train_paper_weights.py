@@ -9,6 +9,7 @@ from those two Intel sample videos (CC BY 4.0). The CNN's labels are Farnebäck 
 import sys
 import tempfile
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -51,7 +52,7 @@ def panned(video: list[Picture], rng: np.random.Generator) -> list[Picture]:
 def examples(videos: list[list[Picture]]) -> Iterator[tuple[Array, float, float]]:
     """The CNN's input, the flow score and the difference score of neighbouring frames."""
     for video in videos:
-        for pair in list(zip(video, video[1:], strict=False))[:: 1 + len(video) // 500]:
+        for pair in list(pairwise(video))[:: 1 + len(video) // 500]:
             small = [paper.small_luma(picture, paper.SCORE_SIZE) for picture in pair]
             flow = paper.flow_score(*(paper.small_luma(p, paper.FLOW_SIZE) for p in pair))
             yield cnn.network_input(*small), flow, paper.difference_score(*small)

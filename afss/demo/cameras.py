@@ -17,7 +17,7 @@ CAMERAS = ("low", "medium", "fast", "mixed")
 def demo_config(folder: Path, seconds: float, **settings: Any) -> Config:
     """Writes the scenes and their truth into `folder`. The engine is given only the videos."""
     videos = [folder / f"{name}.mp4" for name in CAMERAS]
-    # INT8 is checked on photos, in which this model sees nothing, so trying it only takes time.
+    # Calibrating INT8 would take longer than it saves on so small a model.
     config = load_config(None, videos, model=MODEL, precision="fp32", **settings)
     for name in CAMERAS:
         write_scene(SCENES[name], folder, seconds)

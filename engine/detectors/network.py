@@ -55,7 +55,12 @@ class Network:
     @classmethod
     def read(cls, folder: Path) -> "Network":
         facts = Facts(**json.loads((folder / "facts.json").read_bytes()))
-        return cls(facts, (folder / "model.xml").read_bytes(), (folder / "model.bin").read_bytes())
+        graph, weights = ((folder / name).read_bytes() for name in ("model.xml", "model.bin"))
+        spans = re.findall(rb'offset="(\d+)" size="(\d+)"', graph)
+        is_whole = all(int(offset) + int(size) <= len(weights) for offset, size in spans)
+        if not (is_whole and graph.rstrip().endswith(b"</net>")):
+            raise ValueError(f"the network in {folder} is cut short")
+        return cls(facts, graph, weights)
 
 
 def fingerprint(*parts: bytes) -> str:

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Iterator
 
-import nncf
 import numpy as np
 import openvino as ov
 
@@ -24,6 +23,9 @@ def is_quantized(model: ov.Model) -> bool:
 
 
 def quantize(model: ov.Model, size: Size, on_progress: Callable[[float], None]) -> ov.Model:
+    # It takes seconds to import, which FP32 and a bad model should not wait for.
+    import nncf
+
     images = calibration_images(size)
 
     class Inputs:

@@ -53,7 +53,7 @@ def prepare_model(
             _prepare(path, folder, precision, wanted_classes, progress)
         try:
             network = Network.read(folder)
-        except (OSError, ValueError):
+        except (OSError, ValueError, TypeError):
             shutil.rmtree(folder)
             _prepare(path, folder, precision, wanted_classes, progress)
             network = Network.read(folder)
@@ -108,7 +108,7 @@ def _downloaded(file_name: str, progress: Progress) -> Path:
         # A proxy's login page or half a file must not stay in the cache.
         if len(data) < length or not data.startswith(b"PK"):
             raise HTTPException("the reply is not a whole checkpoint")
-    except (OSError, HTTPException) as error:
+    except (OSError, HTTPException, ValueError) as error:
         raise ModelError(
             f"cannot download {file_name} ({describe(error)}); check the name, or fetch it from "
             f"{ULTRALYTICS_RELEASE}/{file_name} and pass the file with --model PATH"
@@ -134,7 +134,9 @@ def _prepare(
         unfinished.mkdir()
         try:
             _run_builder([str(path), str(unfinished), precision], wanted_classes, progress)
-            os.sync()
+            for written in unfinished.iterdir():
+                with written.open("rb") as file:
+                    os.fsync(file.fileno())
             unfinished.rename(folder)
         finally:
             shutil.rmtree(unfinished, ignore_errors=True)
