@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from afss.commands.counts import counts
 from afss.commands.demo import demo
 from afss.commands.run import run
 from afss.commands.train import train
@@ -40,7 +41,7 @@ def afss(
     """
 
 
-for command in (demo, run, train):
+for command in (demo, run, train, counts):
     app.command()(command)
 
 

@@ -1,11 +1,18 @@
 """What a run yields."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+from zlib import crc32
 
+import numpy as np
+
+from afss.engine.errors import AfssError
 from afss.engine.records import Action, Settled
+
+if TYPE_CHECKING:
+    import supervision
 
 
 class Track(NamedTuple):
@@ -25,6 +32,24 @@ class FrameResult:
     """Seconds into a file, or Unix time of arrival for a live source."""
     action: Action
     tracks: tuple[Track, ...]
+    classes: Sequence[str] = field(default=(), repr=False, compare=False)
+    """The model's class names. A result that was read from a file has none."""
+
+    def to_supervision(self, classes: Sequence[str] | None = None) -> "supervision.Detections":
+        """`class_id` indexes `classes`, by default the model's. Other names get a checksum."""
+        try:
+            from supervision import Detections
+        except ImportError as error:
+            raise AfssError(f"{error}; run: pip install 'afss[supervision]'") from None
+        known, names = classes or self.classes, [track.class_name for track in self.tracks]
+        ids = [known.index(name) if name in known else crc32(name.encode()) for name in names]
+        return Detections(
+            xyxy=np.array([track.box for track in self.tracks], np.float32).reshape(-1, 4),
+            confidence=np.array([track.score for track in self.tracks], np.float32),
+            class_id=np.array(ids, int),
+            tracker_id=np.array([track.id for track in self.tracks], int),
+            data={"class_name": np.array(names, str)},
+        )
 
     def to_record(self) -> dict[str, Any]:
         """As it is written to `tracks.jsonl` and `tracks.msgpack`."""
@@ -56,4 +81,6 @@ def frame_results(camera: str, settled: Settled, classes: Sequence[str]) -> Iter
     tracks = map(Track._make, rows)
     for moment, action, count in zip(settled.moments, settled.actions, settled.counts, strict=True):
         stamp = round(moment.stamp, 6)
-        yield FrameResult(camera, moment.number, stamp, action, tuple(islice(tracks, count)))
+        yield FrameResult(
+            camera, moment.number, stamp, action, tuple(islice(tracks, count)), classes
+        )

@@ -57,9 +57,9 @@ class AreaConfig(ShapeConfig):
 class LayoutConfig(Section):
     """Keys of a camera's own section."""
 
-    lines: dict[Name, LineConfig] = Field({}, max_length=MAX_SHAPES)
-    zones: dict[Name, AreaConfig] = Field({}, max_length=MAX_SHAPES)
-    masks: dict[Name, AreaConfig] = Field({}, max_length=MAX_SHAPES)
+    lines: dict[Name, LineConfig] = Field(default={}, max_length=MAX_SHAPES)
+    zones: dict[Name, AreaConfig] = Field(default={}, max_length=MAX_SHAPES)
+    masks: dict[Name, AreaConfig] = Field(default={}, max_length=MAX_SHAPES)
     anchor: Literal["bottom", "centre"] = "bottom"
 
     def layout(self, classes: Sequence[str]) -> Layout:
@@ -75,7 +75,7 @@ class LayoutConfig(Section):
 
 
 class DestinationConfig(Section):
-    types: EventTypes = Field(list(get_args(EventType)))
+    types: EventTypes = Field(default=list(get_args(EventType)))
     ca_file: Path | None = None
 
 
@@ -117,7 +117,7 @@ class MqttConfig(DestinationConfig):
 
 class WebhookConfig(DestinationConfig):
     url: SecretStr
-    headers: dict[str, SecretStr] = Field({}, max_length=32)
+    headers: dict[str, SecretStr] = Field(default={}, max_length=32)
     timeout: Annotated[float, Field(gt=0, le=120)] = 10
 
     @model_validator(mode="before")
@@ -147,8 +147,14 @@ class WebhookConfig(DestinationConfig):
         return headers
 
 
+def _snapshot_kinds(value: Any) -> Any:
+    """`true` may come as text, from an environment variable."""
+    switches = {"true": ["track_start", "crossing", "zone_entry"], "false": []}
+    return switches.get(str(value).lower(), as_list(value))
+
+
 class EventsConfig(Section):
-    snapshots: bool | EventTypes = False
+    snapshots: Annotated[list[Kind], BeforeValidator(_snapshot_kinds)] = Field(default=[])
     dir: Path | None = None
     keep_days: Positive | None = None
     queue_size: Annotated[int, Field(ge=1, le=100_000)] = 10_000
@@ -157,6 +163,4 @@ class EventsConfig(Section):
     webhook: WebhookConfig | None = None
 
     def snapshot_kinds(self) -> frozenset[str]:
-        if self.snapshots is True:
-            return frozenset({"track_start", "crossing", "zone_entry"})
-        return frozenset(self.snapshots or ())
+        return frozenset(self.snapshots)

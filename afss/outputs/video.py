@@ -7,6 +7,7 @@ from pathlib import Path
 
 import av
 import cv2
+from av.container import OutputContainer
 
 from afss.engine.geometry import Array, Size
 from afss.engine.records import Moment
@@ -59,21 +60,23 @@ class AnnotatedVideo:
             size = stream.width, stream.height
             image = Picture.from_frame(frame, size, max(size)).bgr()
             draw_tracks(image, result.tracks, moment.size)
-            planes = cv2.cvtColor(image, cv2.COLOR_BGR2YUV_I420)
+            planes: Array = cv2.cvtColor(image, cv2.COLOR_BGR2YUV_I420)
             drawn = av.VideoFrame.from_numpy_buffer(planes, format="yuv420p")
             drawn.pts = self._last_tick = max(
                 round(moment.time * _TICKS_PER_SECOND), self._last_tick + 1
             )
-            stream.container.mux(stream.encode(drawn))
+            self._container.mux(stream.encode(drawn))
 
     def close(self) -> None:
         if self._stream:
-            self._stream.container.mux(self._stream.encode(None))
-            self._stream.container.close()
+            self._container.mux(self._stream.encode(None))
+            self._container.close()
 
     def _open(self, moment: Moment) -> av.VideoStream:
-        container = av.open(f"file:{self._path}", "w", options={"movflags": "+faststart"})
-        stream = container.add_stream(
+        self._container: OutputContainer = av.open(
+            f"file:{self._path}", "w", options={"movflags": "+faststart"}
+        )
+        stream = self._container.add_stream(
             "libx264", options={"preset": "superfast", "crf": "25", "bf": "0"}
         )
         width, height = fitted(moment.size, min(max(moment.size), _MAX_LONG_SIDE))

@@ -1,17 +1,20 @@
 """Keeps recent pictures until their results are final, for snapshots and previews."""
 
 from collections import deque
+from itertools import islice
 from typing import NamedTuple
 
 import cv2
 
 from afss.engine.analytics.layout import Occurrence
 from afss.engine.geometry import Array, Size
-from afss.engine.records import Settled
+from afss.engine.records import Moment, Settled
 from afss.engine.video.runs import Run, Sample
 
 _SNAPSHOT_LONG_SIDE = _PREVIEW_LONG_SIDE = 640
 _MAX_PICTURES = 64
+_MAX_LAST_SIGHTINGS = 16
+_MAX_MISMATCH_SECONDS = 0.5
 _MARKER_BGR = (60, 220, 255)
 
 
@@ -23,16 +26,31 @@ class Preview(NamedTuple):
 
 class Album:
     def __init__(self) -> None:
-        self._samples: deque[Sample] = deque(maxlen=_MAX_PICTURES)
+        self._samples: list[Sample] = []
+        self._last_sightings: deque[Sample] = deque(maxlen=_MAX_LAST_SIGHTINGS)
+        """Pictures in which a track was last seen, as its end is known only seconds later."""
+        self._in_view: tuple[Moment, set[int]] | None = None
 
     def add(self, run: Run) -> None:
-        self._samples.extend(run.samples)
+        samples = self._samples
+        samples += run.samples
+        # The oldest are needed first, so a long delay thins them all out instead.
+        while len(samples) > _MAX_PICTURES:
+            times = [sample.seen.time for sample in samples]
+            del samples[min(range(1, len(times) - 1), key=lambda i: times[i + 1] - times[i - 1])]
+
+    def _nearest(self, moment: Moment) -> Sample | None:
+        def mismatch(sample: Sample) -> float:
+            return abs(sample.seen.time - moment.time)
+
+        sample = min([*self._samples, *self._last_sightings], key=mismatch, default=None)
+        return sample if sample and mismatch(sample) <= _MAX_MISMATCH_SECONDS else None
 
     def snapshot(self, occurrence: Occurrence) -> bytes | None:
         """The nearest picture with the object marked. None if it left the picture long ago."""
         moment = occurrence.moment
-        sample = min(self._samples, key=lambda s: abs(s.seen.time - moment.time), default=None)
-        if sample is None or abs(sample.seen.time - moment.time) > 0.5:
+        sample = self._nearest(moment)
+        if sample is None:
             return None
         image = sample.picture.bgr(min(_SNAPSHOT_LONG_SIDE, max(moment.size)))
         x1, y1, x2, y2 = (round(edge * image.shape[1] / moment.size[0]) for edge in occurrence.box)
@@ -51,10 +69,16 @@ class Album:
 
     def forget(self, settled: Settled) -> None:
         """Drop the pictures that no later result can need."""
-        while settled.moments and self._samples:
-            if self._samples[0].seen.time >= settled.moments[-1].time - 1:
-                break
-            self._samples.popleft()
+        if not (settled.moments and self._samples):
+            return
+        ids = iter(settled.ids)
+        for moment, count in zip(settled.moments, settled.counts, strict=True):
+            before, self._in_view = self._in_view, (moment, set(islice(ids, count)))
+            sample = self._nearest(before[0]) if before and before[1] - self._in_view[1] else None
+            if sample and all(sample is not kept for kept in self._last_sightings):
+                self._last_sightings.append(sample)
+        oldest = settled.moments[-1].time - 1
+        self._samples = [sample for sample in self._samples if sample.seen.time >= oldest]
 
 
 def _jpeg(image: Array) -> bytes:
