@@ -16,7 +16,7 @@ from afss.engine.analytics.watcher import Watcher
 from afss.engine.geometry import Array, areas, clipped
 from afss.engine.records import Moment, Settled
 from benchmarks.clips import Clip
-from benchmarks.measure import FIGURES, Measurement, execute, machine, measure, table
+from benchmarks.measure import FIGURES, execute, machine, measure, table
 from benchmarks.peers import STOCK, PeerRunner
 from benchmarks.scoring import read_tracks
 
@@ -107,15 +107,14 @@ def cost(
     clips: list[Clip], settings: dict[str, Any], work: Path, seconds: float, rounds: int
 ) -> str:
     layouts: dict[str, dict[str, Any]] = {"None": {}, "Ten of each": TEN_OF_EACH}
-    runs: dict[str, list[Measurement]] = {name: [] for name in layouts}
+    start_up = None
     costs: dict[str, list[dict[str, float]]] = {name: [] for name in layouts}
-    # In turns, so that a drift in the machine's speed falls on both.
+    # In turns and less one start-up, so that the machine's drift and noise fall on both.
     for _ in range(rounds):
-        for index, (name, layout) in enumerate(layouts.items()):
-            start_up = runs[name][0].start_up if runs[name] else None
-            folder = work / f"cost-{index}"
-            runs[name].append(measure(clips, settings, seconds, folder, layout, start_up=start_up))
-            costs[name].append(runs[name][-1].cost_by_role())
+        for name, layout in layouts.items():
+            run = measure(clips, settings, seconds, work / "cost", layout, start_up=start_up)
+            start_up = run.start_up
+            costs[name].append(run.cost_by_role())
     whole = {name: [sum(roles.values()) for roles in costs[name]] for name in layouts}
     own = {
         name: median(sum(roles[role] for role in _ANSWERING_ROLES) for roles in costs[name])

@@ -55,7 +55,9 @@ def count_rows(folder: Path, query: Query) -> Iterator[Row]:
             store.execute("BEGIN")
             cameras = store.execute("SELECT DISTINCT camera, live FROM watched ORDER BY 1, 2")
             tables = [
-                _Table(store, *row, query) for row in cameras if query.camera in (None, row[0])
+                _Table(store, name, is_live, query)
+                for name, is_live in cameras
+                if query.camera in (None, name)
             ]
             if query.camera and not tables:
                 raise UsageError(f"{folder} holds no counts of a camera called {query.camera!r}")

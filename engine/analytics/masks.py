@@ -17,7 +17,7 @@ def masked(seen: Observation, masks: tuple[Shape, ...]) -> Observation:
     if not masks or seen.change is None:
         return seen
     change = seen.change & _unmasked_cells(masks, seen.change.shape)
-    kept = np.count_nonzero(change) / max(np.count_nonzero(seen.change), 1)
+    kept = np.count_nonzero(change) / (np.count_nonzero(seen.change) or 1)
     return replace(seen, change=change, score=seen.score * kept)
 
 
