@@ -6,7 +6,6 @@ import random
 import signal
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import cache
 from itertools import groupby, pairwise
 from pathlib import Path
@@ -14,9 +13,8 @@ from pathlib import Path
 import av
 import cv2
 import numpy as np
-import psutil
 
-from afss.bench.usage import ROLES, role_of
+from afss.bench.usage import ROLES, actors_of
 from afss.engine.cores import usable_cores
 from afss.engine.geometry import Array
 from benchmarks.clips import Clip, find_sets, variant
@@ -67,14 +65,6 @@ def longest_silence(trial: Trial, start: float, end: float, since: float = -np.i
         within = delivered[(delivered > start) & (delivered < end)]
         longest = max(longest, float(np.diff([start, *within, end]).max()))
     return longest
-
-
-def actors_of(role: str) -> list[psutil.Process]:
-    found = []
-    for process in psutil.Process().children(recursive=True):
-        with suppress(psutil.Error):
-            found += [process] if role_of(process) == role else []
-    return found
 
 
 class Scenarios:

@@ -14,6 +14,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from afss.bench import usage
+
 ROOT = Path(__file__).parents[1]
 SHARED = Path(os.environ.get("AFSS_SHARED", ROOT.parent / "shared"))
 DEMO_MODEL = str(ROOT / "afss" / "demo" / "demo.pt")
@@ -38,7 +40,7 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def wait_for(condition, what, seconds=float(os.environ.get("W", 90))):
+def wait_for(condition, what, seconds=90):
     """The limit only keeps a broken test from hanging. It measures nothing."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
@@ -82,3 +84,13 @@ def is_alive(process):
 def assert_in_order(records):
     for before, after in pairwise(records):
         assert before["frame"] < after["frame"] and before["time"] <= after["time"]
+
+
+def actors_of(role):
+    """This process's actors of one kind, less the frozen ones."""
+    return [actor for actor in usage.actors_of(role) if is_alive(actor) and not is_frozen(actor)]
+
+
+def is_frozen(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_STOPPED

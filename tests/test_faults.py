@@ -3,27 +3,26 @@
 import json
 import signal
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import numpy as np
-import psutil
 import pytest
 
 import afss
-from afss.bench.usage import ROLES, role_of
+from afss.bench.usage import ROLES
 from afss.demo.scenes import SCENES, write_video
 from tests.parts import CrashesOnRed, DemoDetector, HangsOnce
 from tests.rtsp import rtsp_server
-from tests.support import AFSS, ROOT, assert_in_order, is_alive, read_lines, started, wait_for
-
-
-def actors(role, parent=None):
-    found = []
-    for process in (parent or psutil.Process()).children(recursive=True):
-        with suppress(psutil.Error):
-            if role_of(process) == role and process.status() != psutil.STATUS_STOPPED:
-                found.append(process)
-    return found
+from tests.support import (
+    AFSS,
+    ROOT,
+    actors_of,
+    assert_in_order,
+    is_alive,
+    read_lines,
+    started,
+    wait_for,
+)
 
 
 @pytest.mark.usefixtures("running_ray")
@@ -40,7 +39,7 @@ class TestInOneRay:
         for result in afss.track(video, **settings):
             results.append(result)
             if victims and result.frame % 75 == 1:
-                for process in wait_for(lambda: actors(victims[0]), victims[0]):
+                for process in wait_for(lambda: actors_of(victims[0]), victims[0]):
                     process.kill()
                 victims.pop(0)
         assert not victims
@@ -59,7 +58,7 @@ class TestInOneRay:
                 if result.time > struck_at + 1 and result.action == "FULL" and result.tracks:
                     if not victims:
                         break
-                    for process in actors(victims.pop(0)):
+                    for process in actors_of(victims.pop(0)):
                         process.send_signal(blow)
                     struck_at = time.time()
             else:

@@ -55,7 +55,9 @@ def site(tmp_path_factory, demo_model, scene_videos):
     video, h265 = scene_videos["low"], folder / "h265.mp4"
     encode = ["-c:v", "libx265", "-preset", "ultrafast", "-x265-params"]
     encode += ["log-level=none:keyint=50:min-keyint=50:bframes=0:open-gop=0:scenecut=0"]
-    subprocess.run([program("ffmpeg"), "-v", "error", "-i", video, *encode, h265], check=True)
+    subprocess.run(
+        [program("ffmpeg"), "-v", "error", "-i", scene_videos["static"], *encode, h265], check=True
+    )
     with ExitStack() as cleanup:
         server = cleanup.enter_context(rtsp_server(folder))
         server.publish(video, "open")
@@ -103,7 +105,7 @@ def test_each_kind_of_stream_is_tracked_in_order_with_its_arrival_time(site, cam
     results = site.results(camera, 40)
     assert_in_order(results)
     assert abs(results[-1]["time"] - time.time()) < 300
-    assert len(results[-1]["tracks"]) >= SCENES["low"].objects - 2
+    assert max(len(result["tracks"]) for result in results) >= SCENES["low"].objects - 1
 
 
 def test_max_fps_thins_frames(site):

@@ -10,8 +10,16 @@ ROLES = ("capture", "scheduler", "detector", "warp", "tracker")
 
 def role_of(process: psutil.Process) -> str | None:
     """Ray shows an actor's class in its process title."""
-    title = " ".join(process.cmdline()[:1])
+    try:
+        title = " ".join(process.cmdline()[:1])
+    except psutil.Error:
+        return None
     return next((role for role in ROLES if title.startswith(f"ray::{role.title()}Actor")), None)
+
+
+def actors_of(role: str) -> list[psutil.Process]:
+    """The actors of one kind that this process started."""
+    return [child for child in psutil.Process().children(recursive=True) if role_of(child) == role]
 
 
 class TreeUsage:

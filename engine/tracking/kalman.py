@@ -19,8 +19,8 @@ FIELDS = [
 """The filter's columns in a table of tracks. Each holds `[cx, cy, width, height]`."""
 
 DETECTION_NOISE = np.array([0.05, 0.05, 0.09, 0.09])
-_POSITION_DRIFT = np.array([0.06, 0.04, 0.1, 0.08])
-_ACCELERATION = np.array([0.35, 0.15, 0.08, 0.08])
+POSITION_DRIFT = np.array([0.06, 0.04, 0.1, 0.08])
+ACCELERATION = np.array([0.35, 0.15, 0.08, 0.08])
 _FIRST_SPEED = np.array([1.5, 1.0, 0.15, 0.15])
 _RESTING_SPEED = np.array([0.35, 0.35, 0.15, 0.15])
 FLOW_NOISE = np.array([0.8, 0.8, 1.5, 1.5])
@@ -43,9 +43,9 @@ def predict(tracks: Array, elapsed: float) -> None:
     position, covariance = tracks["position"], tracks["covariance"]
     noise = position[:, 2:3] * position[:, 3:4] * elapsed
     velocity_variance = tracks["velocity_variance"]
-    velocity_variance += _ACCELERATION**2 * noise
+    velocity_variance += ACCELERATION**2 * noise
     carried = elapsed * velocity_variance
-    tracks["position_variance"] += elapsed * (2 * covariance + carried) + _POSITION_DRIFT**2 * noise
+    tracks["position_variance"] += elapsed * (2 * covariance + carried) + POSITION_DRIFT**2 * noise
     covariance += carried
     position += tracks["velocity"] * elapsed
     np.maximum(position[:, 2:], 1, out=position[:, 2:])

@@ -1,0 +1,171 @@
+"""Where and when the default policy spends the detector, on generated scenes and the real model."""
+
+from itertools import combinations
+
+import av
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from afss.engine.detectors.canvas import LADDER, Canvas, InputSizes, lay_out
+from afss.engine.geometry import intersections, share_inside
+from afss.engine.policies.budget import FLOOR_SECONDS, Budget, Usage
+from afss.engine.policies.regions import merged_regions
+from afss.engine.records import Action, Decision, Detections
+from afss.engine.video.decoding import decoded
+from tests.videos import as_frames, background, ids_in, outcomes_of, results_in, results_of, staged
+
+pytestmark = pytest.mark.usefixtures("demo_model")
+
+FPS = 8
+WHOLE_PICTURE = 640 * 384
+CAR = ("car", (200, 150, 300, 200))
+
+
+def pictures_per_second(outcomes, seconds):
+    return sum(outcome.detector_pixels for outcome in outcomes) / WHOLE_PICTURE / seconds
+
+
+def noisy(image, random, sigma):
+    return (
+        (image + random.standard_normal((*image.shape[:2], 1), np.float32) * sigma)
+        .clip(0, 255)
+        .astype(np.uint8)
+    )
+
+
+def darkness(time, random):
+    return noisy(background() * np.float32(0.1), random, 12)
+
+
+def infrared(time, random):
+    grey = cv2.cvtColor(cv2.cvtColor(background(), cv2.COLOR_BGR2GRAY), cv2.COLOR_GRAY2BGR)
+    return noisy(background() * np.float32(0.2) if time < 8 else grey, random, 6)
+
+
+def headlights(time, random):
+    y, x = np.ogrid[:360, :640]
+    beam = np.exp(-(((x - time * 200 % 900 + 130) / 90) ** 2) - ((y - 200) / 120) ** 2)
+    return noisy(background() * (0.12 + beam[..., None]).astype(np.float32), random, 5)
+
+
+def flicker(time, random):
+    return noisy(background() * np.float32(random.uniform(0.85, 1)), random, 2)
+
+
+def waving_tree(time, random):
+    image, leaves = background().copy(), np.random.default_rng(0).uniform(0, 1, (150, 3))
+    for x, y, phase in leaves:
+        centre = round(40 + 110 * x + 6 * np.sin(5 * time + 6 * phase)), round(40 + 110 * y)
+        cv2.line(image, centre, (centre[0] + 5, centre[1] + 3), (20, 60 + 120 * phase, 30), 3)
+    return image
+
+
+def shake(time, random):
+    shift = np.float32([[1, 0, random.uniform(-5, 5)], [0, 1, random.uniform(-5, 5)]])
+    return cv2.warpAffine(background(), shift, (640, 360), borderMode=cv2.BORDER_REFLECT)
+
+
+@pytest.mark.parametrize("scene", [darkness, infrared, headlights, flicker, waving_tree, shake])
+def test_an_empty_scene_gives_no_tracks_and_no_busy_detector(scene):
+    random, seconds = np.random.default_rng(1), 24
+    outcomes = outcomes_of(as_frames((scene(n / 7, random) for n in range(seconds * 7)), 7))
+    assert not ids_in(results_in(outcomes))
+    # A busy scene takes about two looks a second, and a survey alone 0.2.
+    assert sum(outcome.looks for outcome in outcomes) / seconds < 1
+    assert pictures_per_second(outcomes, seconds) < 0.7
+
+
+def test_t4_an_hour_with_one_parked_object_is_one_id_and_almost_no_work():
+    random = np.random.default_rng(2)
+    stills = [
+        av.VideoFrame.from_ndarray(noisy(staged(CAR), random, 2), format="bgr24").reformat(
+            format="yuv420p"
+        )
+        for _ in range(7)
+    ]
+    outcomes = outcomes_of(decoded(stills[n % 7], n + 1, n / 2, n / 2) for n in range(7200))
+    results = results_in(outcomes)
+    assert len(results) == 7200 and all(len(result.tracks) == 1 for result in results)
+    assert ids_in(results) == {1}
+    assert pictures_per_second(outcomes, 3600) < 0.1
+
+
+def test_t5_a_parked_object_that_vanishes_ends_within_two_seconds():
+    results = results_of(as_frames([staged(CAR)] * 20 * 7 + [staged()] * 5 * 7, 7), max_delay=0)
+    assert results[20 * 7 - 1].tracks and not ids_in(results[22 * 7 :])
+
+
+def test_a_scene_cut_forces_a_look_at_once():
+    images = [staged(CAR)] * 10 + [staged(seed=8)[::-1].copy()] * 4
+    results = results_of(as_frames(images, 7), policy={"rate": 0.01})
+    assert [result.frame for result in results if result.action == "FULL"] == [1, 11]
+
+
+@pytest.mark.parametrize(("speed", "seconds"), [(2, 2), (0, 5.5)])
+def test_a_small_newcomer_among_large_objects_is_found_in_the_stated_time(speed, seconds):
+    def picture(n):
+        large = [("car", (20 + 2 * n, y, 130 + 2 * n, y + 55)) for y in (20, 120)]
+        x = 500 - speed * (n - 42)
+        return staged(*large, *[("ball", (x, 300, x + 16, 316))] * (n >= 42))
+
+    results = results_of(as_frames(map(picture, range(90)), 7), max_delay=0)
+    found = [r.time for r in results if any(track.class_name == "ball" for track in r.tracks)]
+    assert 6 <= found[0] <= 6 + seconds
+
+
+def test_regions_cost_less_than_whole_pictures_and_warp_follows_between_looks():
+    def ball(n):
+        return 60 + 6 * n, 180 + 60 * np.sin(n / 6), 100 + 6 * n, 220 + 60 * np.sin(n / 6)
+
+    images = [staged(("ball", ball(n))) for n in range(70)]
+    outcomes = outcomes_of(as_frames(images, 7))
+    looks = sum(outcome.looks for outcome in outcomes)
+    assert pictures_per_second(outcomes, 1) < 0.4 * looks
+    results = results_in(outcomes)
+    assert ids_in(results) == {1} and {result.action for result in results} >= {"FULL", "WARP"}
+    errors = [np.abs(np.subtract(r.tracks[0].box, ball(r.frame - 1))).max() for r in results[:-4]]
+    assert np.median(errors) < 6
+
+
+places = st.lists(
+    st.tuples(st.integers(0, 1200), st.integers(0, 650), st.integers(4, 300), st.integers(4, 300)),
+    min_size=1,
+    max_size=10,
+)
+
+
+@given(places, st.integers(256, 2000))
+def test_regions_are_packed_without_overlap_and_boxes_map_back(places, zoom):
+    size = (1280, 720)
+    boxes = np.minimum([(x, y, x + w, y + h) for x, y, w, h in places], size * 2).astype(float)
+    regions = merged_regions(boxes, np.full(len(boxes), zoom), size)
+    decision = Decision(Action.FULL, regions)
+    (width, height), tiles = lay_out(size, decision, InputSizes(640, LADDER))
+    sources, targets = (np.array(part, float) for part in zip(*tiles, strict=True))
+    assert (share_inside(boxes, sources) > 0.999).all()
+    assert (targets >= 0).all() and (targets <= (width, height) * 2).all()
+    assert all(not intersections(a[None], b[None]).any() for a, b in combinations(targets, 2))
+    middle = np.array([[3, 0, 1, 0], [0, 3, 0, 1], [1, 0, 3, 0], [0, 1, 0, 3]]) / 4
+    roomy = (targets[:, 2:] - targets[:, :2] >= 10).all(axis=1)
+    found = Detections(targets @ middle, np.ones(len(tiles)), np.zeros(len(tiles), int))[roomy]
+    mapped = Canvas(np.empty(0), tiles, size).to_picture(found)
+    assert mapped.boxes == pytest.approx((sources @ middle)[roomy])
+
+
+def test_the_budget_is_shared_by_need_and_priority_and_starves_nobody():
+    budget, look_seconds = Budget(detector_cores=0.5), 0.08
+    cameras = {"busy": (4, 1), "important": (4, 3), "calm": (2, 1), "faint": (0.7, 1)}
+    looks = {name: [0.0] for name in cameras}
+    for now in np.arange(0.05, 60, 0.05):
+        for name, (need, priority) in cameras.items():
+            waited = now - looks[name][-1]
+            is_due = need * waited >= budget.price_for(priority, waited)
+            looks[name] += [now] * bool(is_due)
+            budget.report(Usage(name, priority, is_due, is_due * look_seconds, lag=0), now)
+    counts = {name: sum(time > 30 for time in times) for name, times in looks.items()}
+    assert counts["important"] > 1.5 * counts["busy"] > 1.5 * counts["calm"]
+    assert sum(counts.values()) * look_seconds / 30 == pytest.approx(0.5, rel=0.15)
+    assert np.diff(looks["faint"]).max() <= FLOOR_SECONDS + 0.1

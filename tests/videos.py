@@ -1,0 +1,84 @@
+"""Small videos and runs for tests that need no Ray."""
+
+from fractions import Fraction
+from functools import cache
+from pathlib import Path
+
+import av
+import numpy as np
+
+from afss.cameras import plan_cameras
+from afss.config_file import load_config
+from afss.demo.scenes import draw_background, draw_object
+from afss.engine.detectors.store import prepare_model
+from afss.engine.inline import run_inline
+from afss.engine.video.decoding import decoded
+from afss.engine.video.files import open_recording
+from afss.engine.video.runs import Sampler
+from afss.results import frame_results
+from tests.support import DEMO_MODEL
+
+SIZE = (640, 360)
+
+
+@cache
+def background(size=SIZE, seed=7):
+    return draw_background(size, seed)
+
+
+def staged(*objects, size=SIZE, seed=7):
+    """A picture with objects given as `(kind, box)`."""
+    image = background(size, seed).copy()
+    for index, (kind, box) in enumerate(objects):
+        draw_object(image, kind, np.array(box, float), seed=index + 3)
+    return image
+
+
+def encode(path, images, times=None, codec="libx264", pixel_format="yuv420p", **options):
+    """`times` are in milliseconds."""
+    with av.open(str(path), "w", options=options) as container:
+        stream = container.add_stream(codec, rate=25, options={"preset": "ultrafast", "g": "25"})
+        stream.height, stream.width = images[0].shape[:2]
+        stream.pix_fmt, stream.codec_context.time_base = pixel_format, Fraction(1, 1000)
+        for index, image in enumerate(images):
+            frame = av.VideoFrame.from_ndarray(image, format="bgr24")
+            frame.pts, frame.time_base = times[index] if times else index * 40, Fraction(1, 1000)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode(None))
+    return path
+
+
+def as_frames(images, fps=25):
+    for index, image in enumerate(images):
+        frame = av.VideoFrame.from_ndarray(image, format="bgr24")
+        yield decoded(frame, index + 1, index / fps, index / fps)
+
+
+@cache
+def loaded(name):
+    model = prepare_model(name)
+    return model, model.load()
+
+
+def outcomes_of(source, model=DEMO_MODEL, **settings):
+    """The real pipeline in this process, on a path or on decoded frames."""
+    is_path = isinstance(source, Path)
+    (plan,) = plan_cameras(load_config(None, [source if is_path else "frames"], **settings))
+    described, detector = loaded(str(model))
+    camera = plan.for_model(described)
+    frames = open_recording(source, fast=camera.fast_decode).frames() if is_path else source
+    runs = Sampler(camera, described.sizes.long_side).runs(frames)
+    return list(run_inline(camera, runs, detector, described.sizes))
+
+
+def results_in(outcomes, model=DEMO_MODEL):
+    classes = loaded(str(model))[0].classes
+    return [r for outcome in outcomes for r in frame_results("", outcome.settled, classes)]
+
+
+def results_of(source, **settings):
+    return results_in(outcomes_of(source, **settings))
+
+
+def ids_in(results):
+    return {track.id for result in results for track in result.tracks}
