@@ -126,7 +126,7 @@ def plan_camera(name: str, section: CameraConfig, config: Config) -> PlannedCame
         classes=None,
         max_delay=settings.max_delay,
         sample_interval=settings.sample_interval or 0,
-        fast_decode=bool(settings.fast_decode),
+        fast_decode=settings.fast_decode,
         max_fps=settings.max_fps,
         priority=settings.priority or 1,
         node=settings.node,

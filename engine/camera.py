@@ -20,7 +20,7 @@ class Camera:
     classes: tuple[int, ...] | None
     max_delay: float
     sample_interval: float
-    fast_decode: bool
+    fast_decode: bool | None
     max_fps: float | None = None
     priority: float = 1.0
     node: str | None = None

@@ -147,7 +147,7 @@ class Tracks:
     corrections: Array
     """How far this frame's detection moved the box from where it was expected."""
     doubt: Array
-    """From 0 to 1: how much a detection would help."""
+    """From 0 to 1: how much a detection would help. 1 asks for one even if nothing moves."""
 
     @classmethod
     def of(

@@ -15,6 +15,11 @@ os.environ.setdefault("AFSS_CACHE", str(Path(__file__).parents[1] / ".pytest_cac
 privacy.isolate_ultralytics()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def private_state(tmp_path_factory):
+    os.environ["AFSS_STATE"] = str(tmp_path_factory.mktemp("state"))
+
+
 @pytest.fixture(scope="session")
 def demo_model():
     """The path of the small real YOLO, already prepared."""

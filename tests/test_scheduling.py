@@ -71,7 +71,9 @@ def shake(time, random):
 @pytest.mark.parametrize("scene", [darkness, infrared, headlights, flicker, waving_tree, shake])
 def test_an_empty_scene_gives_no_tracks_and_no_busy_detector(scene):
     random, seconds = np.random.default_rng(1), 24
-    outcomes = outcomes_of(as_frames((scene(n / 7, random) for n in range(seconds * 7)), 7))
+    outcomes = outcomes_of(
+        as_frames((scene(n / 7, random) for n in range(seconds * 7)), 7), classes=["car", "robot"]
+    )
     assert not ids_in(results_in(outcomes))
     # A busy scene takes about two looks a second, and a survey alone 0.2.
     assert sum(outcome.looks for outcome in outcomes) / seconds < 1

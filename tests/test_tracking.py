@@ -175,7 +175,7 @@ def test_the_filter_equals_the_textbook_8_state_one(steps):
     for step in steps:
         transition = np.eye(8) + step * np.eye(8, k=4)
         noise = state[2] * state[3] * step
-        kick = np.diag(np.append(np.zeros(4), kalman.ACCELERATION**2 * noise))
+        kick = np.diag(np.append(np.zeros(4), kalman.ACCELERATION**2 * noise * tracks["agility"]))
         drift = np.diag(np.append(kalman.POSITION_DRIFT**2 * noise, np.zeros(4)))
         state, covariance = (
             transition @ state,

@@ -29,21 +29,21 @@ class ChangeEstimator:
 
     def __init__(self, contrast: float = 9.0) -> None:
         self._contrast = contrast
-        self._reference = self._previous = np.empty((0, 0), np.uint8)
+        self._reference = self._light = self._previous = np.empty((0, 0), np.uint8)
         self._usual_difference = 0.0
         self._faded_at = self._searched_at = self._searched_share = 0.0
 
     def observe(self, picture: Picture, time: float) -> Observation:
         luma = picture.luma(LONG_SIDE)
-        detail = cv2.addWeighted(luma, 1, cv2.blur(luma, (9, 9)), -1, 128)
+        light = cv2.blur(luma, (9, 9))
+        detail = cv2.addWeighted(luma, 1, light, -1, 128)
         grid_size = (-(-luma.shape[1] // CELL), -(-luma.shape[0] // CELL))
         previous, self._previous = self._previous, detail
         if previous.shape != detail.shape:
-            self._reference = detail.copy()
+            self._reference, self._light = detail.copy(), light
             return Observation(time, picture.size, 1.0, np.ones(grid_size[::-1], bool), cut=True)
 
         difference = cv2.absdiff(detail, self._reference)
-        changed = self._beyond_noise(difference)
         shift = (0.0, 0.0)
         steadied = _steadied(previous, detail) if self._may_have_moved(difference, time) else None
         if steadied:
@@ -53,9 +53,10 @@ class ChangeEstimator:
             # Resampling softens edges, so that strong ones differ even when they are aligned.
             softening = cv2.morphologyEx(detail, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
             changed = self._beyond_noise(cv2.addWeighted(difference, 1, softening, -0.2, 0))
-            self._reference = detail.copy()
+            self._reference, self._light = detail.copy(), light
         else:
-            self._renew_reference(detail, changed, time)
+            changed = self._beyond_noise(cv2.subtract(difference, self._relit(detail, light)))
+            self._renew_reference(detail, light, changed, time)
 
         cells = cv2.resize(changed, grid_size, interpolation=cv2.INTER_AREA)
         change = cells >= 255 * (_CHANGED_PIXELS_PER_CELL - 0.5) / CELL**2
@@ -74,6 +75,14 @@ class ChangeEstimator:
         self._searched_at, self._searched_share = time, share
         return True
 
+    def _relit(self, detail: Array, light: Array) -> Array:
+        """How much of the difference more or less light on the same texture accounts for."""
+        texture = cv2.max(
+            *(cv2.convertScaleAbs(image, beta=-128) for image in (detail, self._reference))
+        )
+        share = cv2.divide(cv2.absdiff(light, self._light), cv2.max(light, self._light), scale=255)
+        return cv2.multiply(texture, share, scale=1 / 255)
+
     def _beyond_noise(self, difference: Array) -> Array:
         # Most of a picture is at rest, so the median difference is the noise.
         sample = difference[1::5, 1::5].flatten() if min(difference.shape) > 1 else difference[0]
@@ -81,12 +90,14 @@ class ChangeEstimator:
         limit = max(self._contrast, _NOISE_MULTIPLE * (noise + 0.5))
         return cv2.threshold(difference, limit, 255, cv2.THRESH_BINARY)[1]
 
-    def _renew_reference(self, detail: Array, changed: Array, time: float) -> None:
+    def _renew_reference(self, detail: Array, light: Array, changed: Array, time: float) -> None:
         if time - self._faded_at >= _FORGETTING_SECONDS:
             # Otherwise the slow drift of daylight would add up too.
             self._reference = cv2.addWeighted(self._reference, 0.5, detail, 0.5, 0)
+            self._light = cv2.addWeighted(self._light, 0.5, light, 0.5, 0)
             self._faded_at = time
         cv2.copyTo(detail, changed, self._reference)
+        cv2.copyTo(light, changed, self._light)
 
     def _is_cut(self, previous: Array, detail: Array, difference: Array) -> bool:
         """A leap in the difference to what two unrelated pictures would give."""

@@ -96,7 +96,7 @@ class LiveDecoder:
             self._needs_key_frame = shedding is Shedding.DECODING
             for frame in self._frames(arrival, alone=self._needs_key_frame):
                 frame_time = self._time_of(frame, arrival)
-                is_thinned = shedding is Shedding.FRAMES and not self._pace.is_due(frame_time)
+                is_thinned = shedding is Shedding.FRAMES and not self._pace.is_due(arrival.at)
                 if frame.is_corrupt or is_thinned or arrival.at < too_old:
                     self._drop(1)
                 else:

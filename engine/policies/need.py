@@ -27,12 +27,15 @@ _TRACK_RATE = 0.5
 _SPEED_WEIGHT = 0.1
 _MAX_SPEED = 3.0
 _DOUBT_WEIGHT = 0.4
+# When most tracks are in doubt, the scene is too quick for the usual rate.
+_USUAL_DOUBT, _TURMOIL_WEIGHT = 0.55, 6.0
 _CROSSING_WEIGHT = 0.4
-_NOVELTY_RATE = 1.0
+# Rain, shake or traffic of other classes is novel everywhere, and wears novelty down too.
+_FREE_VAIN_LOOKS, _VAIN_LOOK_FACTOR = 4, 0.7
 _CROSSING_SECONDS = 0.4
 _ZOOM_QUANTILE = 0.75
 _ZOOM_MEMORY_SECONDS = 3.0
-_MAX_ZOOM = 640.0
+_IDLE_ZOOM, _MAX_ZOOM = 448.0, 2560.0
 _MARGIN = 0.1
 _STALE = 0.3
 
@@ -54,8 +57,9 @@ class NeedPolicy:
         self._rate, self._object_pixels, self._survey_seconds = rate, object_pixels, survey_seconds
         self._time = self._looked_at = self._surveyed_at = self._changed_at = -inf
         self._need = 0.0
-        self._zoom = _MAX_ZOOM
+        self._zoom = 1.25 * _IDLE_ZOOM
         self._camera_moved = False
+        self._vain_looks = 0
         self._unseen_change: Array = np.zeros((0, 0), bool)
         self._habit: Array = np.zeros((0, 0), np.float32)
 
@@ -68,6 +72,8 @@ class NeedPolicy:
             self._unseen_change = np.zeros(change.shape, bool)
             return self._survey()
 
+        if tracks.visible.any() or seen.time - self._changed_at > _CHANGE_SECONDS * 2:
+            self._vain_looks = 0
         boxes = self._reach(seen, tracks)
         is_moving = False
         if change.any():
@@ -77,7 +83,8 @@ class NeedPolicy:
             active = cell_counts(cells, change) > 0
             is_moving = bool(active.any()) or self._looked_at > tracks.time
             novelty = self._novelty(change, cell_mask(cells, change), elapsed)
-            need = self._rate * max(_NOVELTY_RATE * novelty, _track_need(seen, tracks, active))
+            novelty *= _VAIN_LOOK_FACTOR ** max(self._vain_looks - _FREE_VAIN_LOOKS, 0)
+            need = self._rate * max(novelty, _track_need(seen, tracks, active))
             self._need = max(self._need, need, 1 / _CHANGE_SECONDS)
         elif (
             tracks.time >= self._looked_at
@@ -126,10 +133,11 @@ class NeedPolicy:
     def _look(self, seen: Observation, tracks: Tracks, reach: Array) -> Decision:
         change, size = self._unseen_change, seen.size
         zooms = zooms_for(tracks.boxes, tracks.size, self._object_pixels)
-        if len(tracks):
-            wanted = np.sort(zooms)[int(_ZOOM_QUANTILE * (len(zooms) - 1) + 0.5)]
-            blend = min((seen.time - self._looked_at) / _ZOOM_MEMORY_SECONDS, 1)
-            self._zoom += blend * (min(float(wanted), 4 * _MAX_ZOOM) - self._zoom)
+        wanted = (
+            np.sort(zooms)[round(_ZOOM_QUANTILE * (len(zooms) - 1))] if len(zooms) else _IDLE_ZOOM
+        )
+        blend = min((seen.time - self._looked_at) / _ZOOM_MEMORY_SECONDS, 1)
+        self._zoom += blend * (min(float(wanted), _MAX_ZOOM) - self._zoom)
         if self._camera_moved:
             return Decision(Action.FULL, zoom=self._zoom, need=self._spend())
 
@@ -149,14 +157,14 @@ class NeedPolicy:
             size,
         )
         regions = tuple(r if r.zoom else r._replace(zoom=self._zoom) for r in regions)
-        zoom = self._zoom if len(tracks) else max((r.zoom for r in regions), default=self._zoom)
-        return Decision(Action.FULL, regions, zoom, self._spend())
+        return Decision(Action.FULL, regions, self._zoom, self._spend())
 
     def _spend(self) -> float:
         """Start afresh after a look. Returns the need that it met."""
         need, self._need = self._need, 0.0
         self._looked_at, self._camera_moved = self._time, False
         self._unseen_change[:] = False
+        self._vain_looks += 1
         return need
 
 
@@ -168,4 +176,5 @@ def _track_need(seen: Observation, tracks: Tracks, active: Array) -> float:
     crossing = (iou(soon, soon) > 0.1).sum(axis=1) > 1
     speed = np.abs(tracks.velocities[active, :2]).sum(axis=1) / np.sqrt(areas(tracks.boxes[active]))
     wants = _SPEED_WEIGHT * np.minimum(speed, _MAX_SPEED) + _DOUBT_WEIGHT * tracks.doubt[active]
-    return _TRACK_RATE + float((wants + _CROSSING_WEIGHT * crossing).max())
+    turmoil = _TURMOIL_WEIGHT * max(float(tracks.doubt[active].mean()) - _USUAL_DOUBT, 0)
+    return _TRACK_RATE + float((wants + _CROSSING_WEIGHT * crossing).max()) + turmoil

@@ -8,9 +8,12 @@ from afss.engine.records import Detections
 
 _OTHER_CLASS_FACTOR = 0.6
 _PROXIMITY_WEIGHT = 0.5
+_CARRIED_WEIGHT = 0.8
+# In box sizes. One sighting says nothing of an object's speed.
+_SLACK, _UNKNOWN_SPEED_SLACK = 0.1, 0.5
 _SIZE_TOLERANCE = 0.3
 _APPEARANCE_TOLERANCE = 0.25
-_APPEARANCE_FLOOR = 0.3
+_APPEARANCE_FLOOR = 0.2
 
 
 def affinities(tracks: Array, found: Detections, by_overlap_alone: bool) -> tuple[Array, Array]:
@@ -22,11 +25,15 @@ def affinities(tracks: Array, found: Detections, by_overlap_alone: bool) -> tupl
     measured = to_centred(found.boxes)
     # Between rare looks a fast object leaves its old box, so distance in units of the filter's
     # own uncertainty stands in for overlap.
-    variance = tracks["position_variance"][:, None, :2] + 0.01 * position[:, None, 2:] ** 2
+    slack = np.where(tracks["hits"] == 1, _UNKNOWN_SPEED_SLACK, _SLACK)[:, None] * position[:, 2:]
+    variance = (tracks["position_variance"][:, :2] + slack**2)[:, None]
     distance = ((measured[:, :2] - position[:, None, :2]) ** 2 / variance).sum(axis=2)
     misfit = (np.log(measured[:, 2:] / position[:, None, 2:]) ** 2).sum(axis=2)
     proximity = np.exp(-distance / 8 - misfit / (2 * _SIZE_TOLERANCE**2))
     affinity = np.maximum(overlap, _PROXIMITY_WEIGHT * proximity)
+    # An object that swerved is where flow took it, far from where the filter expects it.
+    carried = iou(to_corners(tracks["carried"]), found.boxes) * (tracks["misses"] == 0)[:, None]
+    affinity = np.maximum(affinity, _CARRIED_WEIGHT * carried)
     affinity *= np.where(tracks["class"][:, None] == found.classes, 1, _OTHER_CLASS_FACTOR)
     if found.appearance is not None:
         unlike = ((tracks["appearance"][:, None] - found.appearance) ** 2).sum(axis=2)

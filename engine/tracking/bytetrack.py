@@ -38,6 +38,7 @@ _COLUMNS: list[Any] = [
     ("moved_at", float),  # when its pixels last changed
     ("disturbance", float),  # how many times over they changed since it was last seen
     ("flow_doubt", float),
+    ("carried", float, 4),  # where flow alone would put it
     ("resting_since", float),
     ("resting_place", float, 2),
 ]
@@ -105,12 +106,16 @@ class ByteTracker:
     def _advance(self, seen: Observation, warped: Motion | Detections | None) -> None:
         tracks, elapsed = self._tracks, max(seen.time - self._time, 1e-6)
         if seen.size != self._size:
-            kalman.rescale(tracks, np.divide(seen.size * 2, self._size * 2))
+            factors = np.divide(seen.size * 2, self._size * 2)
+            kalman.rescale(tracks, factors)
+            tracks["carried"] *= factors
+            tracks["resting_place"] *= factors[:2]
         kalman.predict(tracks, elapsed)
         camera_step = np.array([*seen.shift, 0, 0])
         tracks["position"] += camera_step
+        tracks["carried"] += camera_step
         if isinstance(warped, Motion):
-            self._take_motion(warped, camera_step / elapsed)
+            self._take_motion(warped, camera_step / elapsed, elapsed)
         elif warped is not None:
             self._take_warped_boxes(warped)
         if seen.change is None:
@@ -125,13 +130,14 @@ class ByteTracker:
             # A hidden object changes no pixels either, and may well be moving.
             kalman.halt(tracks, at_rest & ((tracks["misses"] == 0) | self._is_parked()))
 
-    def _take_motion(self, motion: Motion, camera_velocity: Array) -> None:
+    def _take_motion(self, motion: Motion, camera_velocity: Array, elapsed: float) -> None:
         rows, columns = np.nonzero(self._tracks["tag"][:, None] == motion.tags)
         followed, quality = self._tracks[rows], motion.quality[columns]
         measured = to_centred(motion.velocities[columns]) - camera_velocity
         # Flow under a box that the detector missed may belong to whatever hides the object.
         trust = (quality**2 + 0.01) / (1 + 3 * followed["misses"])
         kalman.measure_velocity(followed, measured, kalman.FLOW_NOISE / trust[:, None])
+        followed["carried"] += measured * elapsed
         followed["flow_doubt"] += 0.3 * (1 - quality - followed["flow_doubt"])
         self._tracks[rows] = followed
 
@@ -177,6 +183,8 @@ class ByteTracker:
     def _update(self, rows: Array, found: Detections, tags: Array) -> None:
         tracks, measured = self._tracks[rows], to_centred(found.boxes)
         noise = kalman.DETECTION_NOISE * (1.7 - found.scores[:, None])
+        if not self._plain:
+            kalman.learn_agility(tracks, measured)
         kalman.measure_position(tracks, measured, noise)
         tracks["confirmed"] |= found.scores >= self._high
         tracks["usual_score"] += 0.3 * (found.scores - tracks["usual_score"])
@@ -210,6 +218,7 @@ class ByteTracker:
 
     def _mark_seen(self, tracks: Array, found: Detections, tags: Array) -> None:
         tracks["tag"], tracks["score"], tracks["seen_at"] = tags, found.scores, self._time
+        tracks["carried"] = to_centred(found.boxes)
         tracks["hits"] += 1
         tracks["misses"] = tracks["disturbance"] = 0
 
@@ -238,7 +247,9 @@ class ByteTracker:
         ended = np.where(parked, is_missing & (unseen > _PARKED_MEMORY_SECONDS), lost)
         ended |= ~tracks["confirmed"] & (tracks["misses"] > 1) | (in_picture <= 0)
         drift = np.sqrt(tracks["position_variance"][:, 0]) / tracks["position"][:, 2]
-        doubt = np.maximum(np.maximum(tracks["flow_doubt"], drift), tracks["hits"] < 2)
+        swerving = np.log(tracks["agility"][:, 0]) / np.log(kalman.MAX_AGILITY)
+        doubt = np.maximum.reduce([tracks["flow_doubt"], drift, swerving])
+        doubt = np.maximum(np.minimum(doubt, 0.99), tracks["hits"] < 2)
         alive = ~ended
         self._tracks = tracks = tracks[alive] if ended.any() else tracks
         return Tracks(
@@ -252,5 +263,5 @@ class ByteTracker:
             visible[alive],
             tracks["seen_at"].copy(),
             corrections[alive],
-            np.minimum(doubt[alive], 1),
+            doubt[alive],
         )

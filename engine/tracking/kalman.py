@@ -15,13 +15,20 @@ FIELDS = [
     ("position_variance", float, 4),
     ("covariance", float, 4),
     ("velocity_variance", float, 4),
+    ("agility", float, 1),
 ]
-"""The filter's columns in a table of tracks. Each holds `[cx, cy, width, height]`."""
+"""The filter's columns in a table of tracks. The four values are `[cx, cy, width, height]`.
+
+`agility` scales a track's acceleration noise. It rises for an object that keeps surprising the
+filter, which then leans on flow, and falls for one that holds its course.
+"""
 
 DETECTION_NOISE = np.array([0.05, 0.05, 0.09, 0.09])
 POSITION_DRIFT = np.array([0.06, 0.04, 0.1, 0.08])
-ACCELERATION = np.array([0.35, 0.15, 0.08, 0.08])
+ACCELERATION = np.array([0.22, 0.15, 0.07, 0.07])
 _FIRST_SPEED = np.array([1.5, 1.0, 0.15, 0.15])
+_FIRST_AGILITY, MAX_AGILITY = 3.0, 100.0
+_USUAL_SURPRISE = 1.0
 _RESTING_SPEED = np.array([0.35, 0.35, 0.15, 0.15])
 FLOW_NOISE = np.array([0.8, 0.8, 1.5, 1.5])
 
@@ -33,7 +40,7 @@ def scales(position: Array) -> Array:
 
 def start(tracks: Array, measured: Array) -> None:
     scale = scales(measured)
-    tracks["position"] = measured
+    tracks["position"], tracks["agility"] = measured, _FIRST_AGILITY
     tracks["position_variance"] = (DETECTION_NOISE * scale) ** 2
     tracks["velocity_variance"] = (_FIRST_SPEED * scale) ** 2
 
@@ -43,12 +50,21 @@ def predict(tracks: Array, elapsed: float) -> None:
     position, covariance = tracks["position"], tracks["covariance"]
     noise = position[:, 2:3] * position[:, 3:4] * elapsed
     velocity_variance = tracks["velocity_variance"]
-    velocity_variance += ACCELERATION**2 * noise
+    velocity_variance += ACCELERATION**2 * noise * tracks["agility"]
     carried = elapsed * velocity_variance
     tracks["position_variance"] += elapsed * (2 * covariance + carried) + POSITION_DRIFT**2 * noise
     covariance += carried
     position += tracks["velocity"] * elapsed
     np.maximum(position[:, 2:], 1, out=position[:, 2:])
+
+
+def learn_agility(tracks: Array, measured: Array) -> None:
+    """Call before `measure_position`, with the same detections."""
+    position = tracks["position"]
+    variance = tracks["position_variance"] + (DETECTION_NOISE * scales(position)) ** 2
+    surprise = ((measured - position) ** 2 / variance)[:, :2].mean(axis=1, keepdims=True)
+    change = (surprise / _USUAL_SURPRISE).clip(0.7, 6)
+    tracks["agility"] = (tracks["agility"] * change).clip(1, MAX_AGILITY)
 
 
 def measure_position(tracks: Array, measured: Array, noise: Array) -> None:
@@ -82,5 +98,5 @@ def halt(tracks: Array, rows: Array) -> None:
 
 def rescale(tracks: Array, factors: Array) -> None:
     """Follow a change of resolution by `[x, y, x, y]`."""
-    for name, _, _ in FIELDS:
+    for name, _, _ in FIELDS[:5]:
         tracks[name] *= factors if name in ("position", "velocity") else factors**2

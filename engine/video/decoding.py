@@ -9,6 +9,7 @@ from afss.engine.records import Moment
 from afss.engine.video.picture import displayed_size
 
 MAX_PIXELS = 8192 * 8192
+_LARGE_PICTURE_SIDE = 1280
 DEFAULT_FPS = 25.0
 
 
@@ -17,8 +18,12 @@ class Decoded(NamedTuple):
     frame: av.VideoFrame
 
 
-def video_stream(container: av.container.InputContainer, fast: bool) -> av.VideoStream:
-    """The container's main video stream, set to decode on the calling thread."""
+def video_stream(container: av.container.InputContainer, fast: bool | None) -> av.VideoStream:
+    """The container's main video stream, set to decode on the calling thread.
+
+    `fast` leaves out the deblocking filter, a fifth of the work. None does so for a large picture,
+    where decoding costs most and shrinking for the detector hides the blocks.
+    """
     stream = container.streams.best("video")
     # FFmpeg renders text files as video, and lists an audio file's cover as a stream.
     if (
@@ -33,7 +38,7 @@ def video_stream(container: av.container.InputContainer, fast: bool) -> av.Video
     check_size(decoder.width, decoder.height)
     decoder.thread_count = 1
     decoder.options = {"max_pixels": str(MAX_PIXELS)}
-    if fast:
+    if fast or (fast is None and max(decoder.width, decoder.height) >= _LARGE_PICTURE_SIDE):
         decoder.options["skip_loop_filter"] = "all"
     return stream
 

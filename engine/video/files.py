@@ -35,7 +35,7 @@ class Recording:
         raise NotImplementedError
 
 
-def open_recording(path: Path, fps: float | None = None, fast: bool = False) -> Recording:
+def open_recording(path: Path, fps: float | None = None, fast: bool | None = False) -> Recording:
     """Check a source as far as is quick. `fps` is for image folders, which have no timestamps."""
     try:
         return ImageFolder(path, fps) if path.is_dir() else VideoFile(path, fast)
@@ -50,7 +50,7 @@ def open_file(path: Path) -> av.container.InputContainer:
 
 
 class VideoFile(Recording):
-    def __init__(self, path: Path, fast: bool) -> None:
+    def __init__(self, path: Path, fast: bool | None) -> None:
         self._path, self._fast = path, fast
         if not path.stat().st_size:
             raise SourceError(f"{path} is not a video: it is empty")
@@ -107,7 +107,8 @@ def _decode(
         yield from (text.strip() for _, name, text in log if name == demuxer)
         if packet is None:
             return
-        if packet.is_corrupt:
+        # A transport stream also flags the seam where two recordings were joined.
+        if packet.is_corrupt and demuxer != "mpegts":
             yield "data is missing"
         try:
             for frame in stream.decode(packet):

@@ -81,7 +81,7 @@ def explain(error: Exception) -> str:
 
 
 class Receiver:
-    def __init__(self, source: Source, fast_decode: bool) -> None:
+    def __init__(self, source: Source, fast_decode: bool | None) -> None:
         self._source, self._fast_decode = source, fast_decode
         self.state = State.CONNECTING
         self.error: str | None = None

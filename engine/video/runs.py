@@ -11,6 +11,7 @@ from afss.engine.video.decoding import Decoded
 from afss.engine.video.picture import Picture
 
 RUN_SECONDS = 1.0
+_LONGEST_RUN_SECONDS = 1.5
 MAX_RUN_SAMPLES = 30
 # Keeps a stream whose clock is far too slow from going unwatched.
 MAX_FRAMES_PER_SAMPLE = 15
@@ -38,6 +39,8 @@ class Sampler:
     def __init__(self, camera: Camera, long_side: int) -> None:
         self._estimator, self._interval = deepcopy(camera.estimator), camera.sample_interval
         self._long_side = long_side
+        # Longer runs cost fewer calls and give the policy staler tracks, which hindsight makes good.
+        self._run_seconds = min(max(RUN_SECONDS, camera.max_delay), _LONGEST_RUN_SECONDS)
         self._pace = Pace(1 / camera.max_fps if camera.max_fps else 0)
         self._last: Moment | None = None
 
@@ -65,7 +68,7 @@ class Sampler:
         try:
             for decoded in frames:
                 if run.moments and (
-                    decoded.moment.time - run.moments[0].time >= RUN_SECONDS
+                    decoded.moment.time - run.moments[0].time >= self._run_seconds
                     or len(run.samples) >= MAX_RUN_SAMPLES
                 ):
                     yield run

@@ -14,6 +14,8 @@ _CRITERIA = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.05)
 _MAX_GAP_SECONDS = 1.05
 _KEEP_UNSEEN_SECONDS = 1.0
 _MIN_SCORE = 0.15
+_MAX_MISMATCH, _MIN_QUALITY = 18.0, 0.4
+_MAX_SEARCHED_SIDE, _SEARCH_PIXELS, _MIN_LIKENESS = 64, 28, 0.6
 _MAX_GROWTH = 0.08
 # The spread of points, in pixels, at which their change of scale is half believed.
 _SCALE_TRUST_SPREAD = 12.0
@@ -94,7 +96,7 @@ def _follow(before: Array, after: Array, boxes: Array, guess: Array) -> tuple[Ar
     sizes = extents(boxes)
     points = (boxes[:, None, :2] + _SPOTS * sizes[:, None]).astype(np.float32)
     expected = points + ((guess[:, None, :2] + guess[:, None, 2:]) / 2).astype(np.float32)
-    landed, found, _ = cv2.calcOpticalFlowPyrLK(
+    landed, found, mismatch = cv2.calcOpticalFlowPyrLK(
         before,
         after,
         points.reshape(-1, 2),
@@ -113,5 +115,25 @@ def _follow(before: Array, after: Array, boxes: Array, guess: Array) -> tuple[Ar
     offsets = (_SPOTS - _SPOTS.mean(axis=0)) * sizes[:, None] * agrees[..., None]
     spread = (offsets * offsets).sum(axis=(1, 2)) + len(_SPOTS) * _SCALE_TRUST_SPREAD**2
     growth = ((offsets * residual).sum(axis=(1, 2)) / spread).clip(-_MAX_GROWTH, _MAX_GROWTH)
+    quality = agrees.sum(axis=1) / len(_SPOTS)
+    is_lost = (_median(mismatch.reshape(len(boxes), -1)) > _MAX_MISMATCH) | (quality < _MIN_QUALITY)
+    for index in np.flatnonzero(is_lost & (sizes.max(axis=1) <= _MAX_SEARCHED_SIDE)):
+        if match := _search(before, after, boxes[index]):
+            shift[index], quality[index], growth[index] = *match, 0
     swell = growth[:, None] * sizes / 2
-    return np.concatenate([shift - swell, shift + swell], axis=1), agrees.sum(axis=1) / len(_SPOTS)
+    return np.concatenate([shift - swell, shift + swell], axis=1), quality
+
+
+def _search(before: Array, after: Array, box: Array) -> tuple[tuple[int, int], float] | None:
+    """Find a small object that moved further than flow can follow: its shift and the likeness."""
+    x1, y1, x2, y2 = box.tolist()
+    inset_x, inset_y = (x2 - x1) / 8, (y2 - y1) / 8
+    x1, y1 = max(round(x1 + inset_x), 0), max(round(y1 + inset_y), 0)
+    patch = before[y1 : max(round(y2 - inset_y), 0), x1 : max(round(x2 - inset_x), 0)]
+    if min(patch.shape) < 5:
+        return None
+    left, top = max(x1 - _SEARCH_PIXELS, 0), max(y1 - _SEARCH_PIXELS, 0)
+    bottom, right = y1 + patch.shape[0] + _SEARCH_PIXELS, x1 + patch.shape[1] + _SEARCH_PIXELS
+    likeness = cv2.matchTemplate(after[top:bottom, left:right], patch, cv2.TM_CCOEFF_NORMED)
+    _, best, _, (x, y) = cv2.minMaxLoc(likeness)
+    return ((left + x - x1, top + y - y1), best) if best >= _MIN_LIKENESS else None
