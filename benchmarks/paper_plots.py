@@ -37,7 +37,7 @@ def _latency(axes: Axes, trials: Trials) -> None:
     axes.bar_label(
         axes.bar(list(Action), times, color=list(_COLOURS.values()), log=True), fmt="%.1f"
     )
-    axes.set(ylabel="CPU ms a frame, with decoding")
+    axes.set(ylabel="CPU ms a frame, with decoding", ylim=(min(times) / 3, max(times) * 3))
 
 
 def _timeline(axes: Axes, trials: Trials) -> None:
