@@ -92,7 +92,7 @@ class Rig:
     def __init__(self, clip: Clip, frames: int, classes: tuple[str, ...] | None) -> None:
         self.clip, self._classes = clip, classes
         self._frames, self._decoding = timed(
-            list, islice(open_recording(clip.path).frames(), frames)
+            lambda: list(islice(open_recording(clip.path).frames(), frames))
         )
         self._answers: dict[Any, tuple[Looks, float]] = {}
         self._gflops: tuple[float, float] | None = None
@@ -127,7 +127,12 @@ class Rig:
             looks = []
             for canvas in request.canvases:
                 # Equal pixels may show different places.
-                key = model.precision, hashlib.sha1(canvas.pixels).digest(), *canvas.tiles, is_paper
+                key = (
+                    model.precision,
+                    hashlib.sha1(canvas.pixels.data).digest(),
+                    *canvas.tiles,
+                    is_paper,
+                )
                 if key not in self._answers:
                     single = DetectRequest([canvas], request.classes, wants_features=is_paper)
                     self._answers[key] = timed(stages.detect, single)
@@ -145,7 +150,7 @@ class Rig:
             type(stages)(metered("schedule"), detect, metered("warp"), metered("track")),
             Checkpoint.initial(camera),
         )
-        runs, seconds["score"] = timed(list, Sampler(camera, 640).runs(self._frames))
+        runs, seconds["score"] = timed(lambda: list(Sampler(camera, 640).runs(self._frames)))
         outcomes = [*map(pipeline.process, runs), pipeline.flush()]
         results = [r for each in outcomes for r in frame_results("", each.settled, model.classes)]
 

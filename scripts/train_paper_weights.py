@@ -21,7 +21,7 @@ from afss.engine.estimators import cnn, paper
 from afss.engine.geometry import Array
 from afss.engine.policies import mlp
 from afss.engine.policies.threshold import ThresholdPolicy
-from afss.engine.training.cloning import clone
+from afss.engine.training.cloning import arrays_of, clone
 from afss.engine.video.files import open_recording
 from afss.engine.video.picture import Picture
 from afss.engine.video.runs import WARP_LONG_SIDE
@@ -73,11 +73,7 @@ def train_cnn(inputs: Array, scores: Array) -> dict[str, Array]:
         torch.log((given + FLOOR) / (wanted[batch] + FLOOR)).abs().mean().backward()
         optimiser.step()
         rate.step()
-    return {
-        f"{name}{index}": values.detach().numpy()
-        for index, layer in enumerate(layers)
-        for name, values in layer.named_parameters()
-    }
+    return arrays_of(layers)
 
 
 def main(paths: list[Path]) -> None:

@@ -1,5 +1,6 @@
 """Runs a prepared Ultralytics network on OpenVINO, on one thread."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -26,7 +27,7 @@ class YoloDetector:
     """Compiles the network once for each input size, and keeps that in `cache` if given."""
 
     def __init__(self, network: Network, cache: Path | None = None) -> None:
-        self.classes = network.facts.classes
+        self.classes: Sequence[str] = network.facts.classes
         self._network, self._key = network, fingerprint(network.graph, network.weights)
         self._cache = cache and cache / self._key
         self.request_for = lru_cache(_MAX_COMPILED_SIZES)(self._request_for)
@@ -76,4 +77,5 @@ def decode(raw: Array, output: Output, size: Size) -> Detections:
     rectangles = np.concatenate([found.boxes[:, :2], found.boxes[:, 2:] - found.boxes[:, :2]], 1)
     kept = cv2.dnn.NMSBoxesBatched(rectangles, found.scores, found.classes, 0, _SAME_CLASS_OVERLAP)  # type: ignore[arg-type]
     found = found[np.asarray(kept)[:MAX_DETECTIONS]]
-    return found[~np.tril(iou(found.boxes, found.boxes) > _ANY_CLASS_OVERLAP, -1).any(axis=1)]
+    overlaps_stronger = np.tril(iou(found.boxes, found.boxes) > _ANY_CLASS_OVERLAP, -1)
+    return found[np.flatnonzero(~overlaps_stronger.any(axis=1))]

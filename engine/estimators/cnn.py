@@ -36,7 +36,7 @@ def predict(weights: Mapping[str, Array], values: Array) -> float:
             values = np.maximum(values, 0)
         if side > 1:
             padded = np.pad(values, [(1, 1), (1, 1), (0, 0)])
-            values = sliding_window_view(padded, (side, side), (0, 1))[::2, ::2]  # type: ignore[call-overload]
+            values = sliding_window_view(padded, (side, side), (0, 1))[::2, ::2]
         rows, columns = values.shape[:2]
         kernels = weights[f"weight{index}"].reshape(outputs, -1)
         values = values.reshape(rows * columns, -1) @ kernels.T + weights[f"bias{index}"]

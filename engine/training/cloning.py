@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -84,6 +84,11 @@ def _fitted(features: Array, labels: Array) -> dict[str, Array]:
             loss(network(rows[batch]), wanted[batch]).backward()
             optimiser.step()
         slowing.step()
+    return arrays_of(layers)
+
+
+def arrays_of(layers: Sequence[Any]) -> dict[str, Array]:
+    """The parameters of torch layers, under the names that weights files use."""
     return {
         f"{name}{index}": values.detach().numpy()
         for index, layer in enumerate(layers)
