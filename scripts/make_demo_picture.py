@@ -1,4 +1,4 @@
-"""Makes the README's picture: the demo's four cameras with the tracks that the engine gave.
+"""Makes the README's picture: one frame of `afss demo --preset accurate`, with its tracks.
 
 Usage: `python scripts/make_demo_picture.py [FILE]`
 """
@@ -18,7 +18,8 @@ from afss.outputs.video import draw_tracks
 from afss.results import FrameResult
 from afss.session import Session
 
-SECONDS, FRAME, TRAIL_FRAMES = 4, 60, 20
+PRESET = "accurate"
+SECONDS, FRAME, TRAIL_FRAMES = 7, 125, 20
 MAX_BYTES = 150_000
 
 
@@ -35,7 +36,7 @@ def panel(name: str, results: list[FrameResult]) -> Array:
 
 def main(target: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        results = list(Session(demo_config(Path(folder), SECONDS)))
+        results = list(Session(demo_config(Path(folder), SECONDS, preset=PRESET)))
     panels = [panel(name, [r for r in results if r.camera == name]) for name in CAMERAS]
     picture = np.vstack([np.hstack(panels[:2]), np.hstack(panels[2:])])
     encodings = (

@@ -60,6 +60,7 @@ def print_report(results: Path, scenes: Path) -> None:
         f"\nSpeed: {frames / cpu:.0f} frames a CPU second, or {video / cpu:.1f} such cameras a core"
         "\n(decoding, detecting and tracking; not start-up, Ray or writing the videos).\n"
         f"Watch the tracks: {results / '*' / VIDEO_FILE}\n"
+        "Look more often:   afss demo --preset full (for objects as fast as in `fast`)\n"
         "Live in a browser: afss demo --web\n"
         "Your own camera:   afss run rtsp://camera.local/stream --web",
         soft_wrap=True,
