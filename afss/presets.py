@@ -10,18 +10,24 @@ _ADAPTIVE: dict[str, Any] = {
     "warper": {"type": "flow"},
     "tracker": {"type": "bytetrack"},
     "sample_interval": 0.135,
-    "fast_decode": False,
+    "fast_decode": None,
 }
 
 PRESETS: dict[str, dict[str, Any]] = {
     "balanced": _ADAPTIVE,
-    "accurate": _ADAPTIVE | {"policy": {"type": "need", "rate": 3.5, "object_pixels": 40}},
+    "accurate": _ADAPTIVE
+    | {
+        "policy": {"type": "need", "rate": 2.8, "object_pixels": 36, "survey_seconds": 3},
+        "sample_interval": 0.09,
+        "fast_decode": False,
+    },
     "fast": _ADAPTIVE
     | {
-        "policy": {"type": "need", "rate": 1.2, "object_pixels": 22, "survey_seconds": 8},
+        "policy": {"type": "need", "rate": 1.1, "object_pixels": 22, "survey_seconds": 10},
+        "sample_interval": 0.19,
         "fast_decode": True,
     },
-    "full": _ADAPTIVE | {"policy": {"type": "fixed"}, "sample_interval": 0},
+    "full": _ADAPTIVE | {"policy": {"type": "fixed"}, "sample_interval": 0, "fast_decode": False},
 }
 
 _PAPER: dict[str, Any] = {

@@ -6,6 +6,8 @@ from afss.engine.analytics.layout import Layout
 from afss.engine.interfaces import Estimator, Policy, Tracker, Warper
 from afss.engine.video.sources import Source
 
+WARP_LONG_SIDE = 320
+
 
 @dataclass(frozen=True, slots=True)
 class Camera:
@@ -27,3 +29,8 @@ class Camera:
     layout: Layout = field(default_factory=Layout)
     snapshots: frozenset[str] = frozenset()
     """The kinds of occurrence that get a picture."""
+
+    @property
+    def warp_side(self) -> int:
+        """The long side of the grey image that the warper gets. It may name its own."""
+        return getattr(self.warper, "long_side", WARP_LONG_SIDE)

@@ -19,7 +19,7 @@ from afss.engine.stages.tracking import Tracked, TrackRequest, TrackState
 from afss.engine.stages.warping import Warped, WarpRequest, WarpStep
 from afss.engine.tracking.hindsight import Hindsight
 from afss.engine.video.album import Album, Preview
-from afss.engine.video.runs import WARP_LONG_SIDE, Run
+from afss.engine.video.runs import Run
 
 
 class Stages(NamedTuple):
@@ -163,7 +163,7 @@ class Pipeline:
         before = outcome.checkpoint
         steps = {
             sample.number: WarpStep(
-                sample.picture.luma(WARP_LONG_SIDE), sample.seen, looks.get(sample.number)
+                sample.picture.luma(self.camera.warp_side), sample.seen, looks.get(sample.number)
             )
             for sample, decision in zip(run.samples, decisions, strict=True)
             if decision.action is not Action.SKIP

@@ -17,6 +17,7 @@ import torch
 from torch import nn
 
 from afss.demo.scenes import Scene, write_scene
+from afss.engine.camera import WARP_LONG_SIDE
 from afss.engine.estimators import cnn, paper
 from afss.engine.geometry import Array
 from afss.engine.policies import mlp
@@ -24,7 +25,6 @@ from afss.engine.policies.threshold import ThresholdPolicy
 from afss.engine.training.cloning import arrays_of, clone
 from afss.engine.video.files import open_recording
 from afss.engine.video.picture import Picture
-from afss.engine.video.runs import WARP_LONG_SIDE
 from afss.engine.weights import save_weights
 
 SPEEDS = ((0.0, 30.0), (70.0,), (140.0,), (260.0,), (400.0, 0.0), (120.0, 320.0))

@@ -106,14 +106,14 @@ def test_a_scene_cut_forces_a_look_at_once():
     assert [result.frame for result in results if result.action == "FULL"] == [1, 11]
 
 
-@pytest.mark.parametrize(("speed", "seconds"), [(2, 2), (0, 5.5)])
+@pytest.mark.parametrize(("speed", "seconds"), [(2, 2), (0, 6.5)])
 def test_a_small_newcomer_among_large_objects_is_found_in_the_stated_time(speed, seconds):
     def picture(n):
         large = [("car", (20 + 2 * n, y, 130 + 2 * n, y + 55)) for y in (20, 120)]
         x = 500 - speed * (n - 42)
         return staged(*large, *[("ball", (x, 300, x + 16, 316))] * (n >= 42))
 
-    results = results_of(as_frames(map(picture, range(90)), 7), max_delay=0)
+    results = results_of(as_frames(map(picture, range(100)), 7), max_delay=0)
     found = [r.time for r in results if any(track.class_name == "ball" for track in r.tracks)]
     assert 6 <= found[0] <= 6 + seconds
 

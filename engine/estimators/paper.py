@@ -3,10 +3,10 @@
 import cv2
 import numpy as np
 
+from afss.engine.camera import WARP_LONG_SIDE
 from afss.engine.geometry import Array, Size
 from afss.engine.records import Observation
 from afss.engine.video.picture import Picture, resized
-from afss.engine.video.runs import WARP_LONG_SIDE
 
 SCORE_SIZE = (80, 45)
 FLOW_SIZE = (160, 90)

@@ -50,7 +50,7 @@ class NeedPolicy:
     """
 
     def __init__(
-        self, rate: float = 1.7, object_pixels: float = 28.0, survey_seconds: float = 5.0
+        self, rate: float = 1.5, object_pixels: float = 26.0, survey_seconds: float = 6.0
     ) -> None:
         if min(rate, object_pixels, survey_seconds) <= 0:
             raise ValueError("rate, object_pixels and survey_seconds must be positive")

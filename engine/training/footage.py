@@ -4,11 +4,11 @@ import time
 from copy import deepcopy
 from itertools import islice
 
+from afss.engine.camera import WARP_LONG_SIDE
 from afss.engine.interfaces import Estimator
 from afss.engine.records import Observation
 from afss.engine.video.files import Recording
 from afss.engine.video.picture import Picture
-from afss.engine.video.runs import WARP_LONG_SIDE
 
 MAX_VIDEOS = 200
 MAX_FRAMES = 50_000

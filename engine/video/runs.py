@@ -15,7 +15,6 @@ _LONGEST_RUN_SECONDS = 1.5
 MAX_RUN_SAMPLES = 30
 # Keeps a stream whose clock is far too slow from going unwatched.
 MAX_FRAMES_PER_SAMPLE = 15
-WARP_LONG_SIDE = 320
 
 
 @dataclass(slots=True)
@@ -38,7 +37,7 @@ class Sampler:
 
     def __init__(self, camera: Camera, long_side: int) -> None:
         self._estimator, self._interval = deepcopy(camera.estimator), camera.sample_interval
-        self._long_side = long_side
+        self._long_side, self._warp_side = long_side, camera.warp_side
         # Longer runs cost fewer calls and give the policy staler tracks, which hindsight makes good.
         self._run_seconds = min(max(RUN_SECONDS, camera.max_delay), _LONGEST_RUN_SECONDS)
         self._pace = Pace(1 / camera.max_fps if camera.max_fps else 0)
@@ -58,7 +57,7 @@ class Sampler:
             self._last = moment
             picture = Picture.from_frame(decoded.frame, moment.size, self._long_side)
             # Made first, so that the estimator's smaller images are made from it.
-            picture.luma(WARP_LONG_SIDE)
+            picture.luma(self._warp_side)
             seen = self._estimator.observe(picture, moment.time)
             run.samples.append(Sample(moment.number, picture, seen))
 

@@ -15,7 +15,7 @@ _MAX_GAP_SECONDS = 1.05
 _KEEP_UNSEEN_SECONDS = 1.0
 _MIN_SCORE = 0.15
 _MAX_MISMATCH, _MIN_QUALITY = 18.0, 0.4
-_MAX_SEARCHED_SIDE, _SEARCH_PIXELS, _MIN_LIKENESS = 64, 28, 0.6
+_MAX_SEARCHED_SIDE, _SEARCH_PIXELS, _MIN_LIKENESS = 52, 24, 0.6
 _MAX_GROWTH = 0.08
 # The spread of points, in pixels, at which their change of scale is half believed.
 _SCALE_TRUST_SPREAD = 12.0
@@ -23,6 +23,8 @@ _SCALE_TRUST_SPREAD = 12.0
 
 class FlowWarper:
     """Follows each detection with Lucas-Kanade points, and measures its shift and its growth."""
+
+    long_side = 256
 
     def __init__(self) -> None:
         self._luma = np.empty((0, 0), np.uint8)
