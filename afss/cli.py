@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from afss.commands.bench import bench
+from afss.commands.check import check
 from afss.commands.counts import counts
 from afss.commands.demo import demo
 from afss.commands.run import run
@@ -41,7 +43,7 @@ def afss(
     """
 
 
-for command in (demo, run, train, counts):
+for command in (demo, run, train, counts, check, bench):
     app.command()(command)
 
 

@@ -1,0 +1,1 @@
+"""`afss check`: tries what a config names, without running it."""
