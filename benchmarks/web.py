@@ -24,6 +24,7 @@ from benchmarks.measure import FIGURES, command_for, machine, table
 _STATUS_SECONDS, _PICTURE_SECONDS, _EVENTS_SHOWN = 1.0, 0.2, 20
 _SETTLE_SECONDS = 4.0
 _MODES = ("No server", "No viewer", "One viewer")
+_OVERLOADED = "\nFrames were dropped, so these runs did unequal work and do not compare.\n"
 
 
 class Reading(NamedTuple):
@@ -117,6 +118,7 @@ def report(rounds: list[list[Reading]], cameras: int, seconds: float) -> str:
         ]
         for name, middle, readings in zip(_MODES, medians, modes, strict=True)
     ]
+    kept_pace = all(r.frames / cameras > 0.95 * SCENES["low"].fps for m in modes for r in m)
     headings = ["", "Cores", "Range", "In the driver", "Frames/s a camera", "Pictures/s a camera"]
     return (
         f"# CPU of the web server\n\n`python -m benchmarks.web` on {machine()}: {cameras} live "
@@ -127,7 +129,7 @@ def report(rounds: list[list[Reading]], cameras: int, seconds: float) -> str:
         "most +2%). The server then works only in the driver, whose change is "
         f"{(idle.driver_cores - off.driver_cores) / off.cores:+.1%} of the run's CPU.\n"
         f"- With one viewer it changes by {watched.cores - off.cores:+.3f} cores (target: at most "
-        "+0.25 for eight cameras).\n"
+        f"+0.25 for eight cameras).\n{'' if kept_pace else _OVERLOADED}"
     )
 
 

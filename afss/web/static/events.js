@@ -23,21 +23,22 @@ export async function refreshEvents() {
   const types = $("#event-filter").value.split(" ").filter(Boolean);
   const events = await get(path("events"), [["limit", SHOWN], ...types.map((type) => ["type", type])]);
   rows = new Map(events.map((event) => [event.id, rows.get(event.id) ?? row(event)]));
-  arrange(list, [...rows.values()]);
+  arrange(list, await Promise.all(rows.values()));
   $("#no-events").hidden = events.length > 0;
 }
 
 /** A busy scene would otherwise pull the rows away from under the pointer. */
 export const isBeingRead = () => matchMedia("(hover: hover)").matches && list.matches(":hover");
 
-function row(event) {
+/** Resolves once its picture is in, so that rows do not flicker. */
+async function row(event) {
   const subject = event.track_id === undefined ? event.camera : `${event.class} ${event.track_id}`;
   const title = `${subject} ${WORDING[event.type]?.(event) ?? event.type}`;
   const when = event.time > LATEST_FILE_TIME
     ? new Date(1000 * event.time).toLocaleTimeString()
     : `at ${event.time.toFixed(1)} s`;
   const thumb = Object.assign(button("–", "thumb"), { disabled: true, ariaLabel: `Picture: ${title}` });
-  if (event.has_picture) illustrate(thumb, event.id, title).catch(console.debug);
+  if (event.has_picture) await illustrate(thumb, event.id, title).catch(console.debug);
   const detail = [event.camera, when, event.reason].filter(Boolean).join(" · ");
   const text = element("div", "", element("p", "", title), element("p", "quiet", detail));
   return Object.assign(element("li", "", thumb, text), { title: `${title}\n${detail}` });
