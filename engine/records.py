@@ -1,6 +1,6 @@
 """What flows between the parts of the engine. Boxes are in pixels of the displayed picture."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from math import inf
 from typing import Any, NamedTuple
@@ -172,8 +172,9 @@ class Tracks:
 
     @classmethod
     def none(cls, seen: Observation) -> "Tracks":
+        """The belief from before the first frame."""
         nothing = np.empty(0)
-        return cls.of(seen, nothing, nothing, nothing, nothing)
+        return replace(cls.of(seen, nothing, nothing, nothing, nothing), time=seen.time - 1)
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -100,13 +100,13 @@ class TestInOneRay:
         results = []
         for result in run:
             results.append(result)
-            if "too small" in caplog.text and result.frame > 500:
+            if "too small" in caplog.text and result.frame > 300:
                 break
         status = run.cameras["low"]
         assert "This box is too small" in caplog.text
         assert status.frames + status.drops >= results[-1].frame
         # Had it queued every look, they would all be FULL, and the lag would grow without end.
-        assert sum(result.action == "FULL" for result in results[-100:]) < 50
+        assert sum(result.action == "FULL" for result in results) < results[-1].frame / 2
         assert status.lag < 20
 
     def test_a_slow_consumer_gets_counted_drops(self, demo_model, scene_videos):

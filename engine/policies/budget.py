@@ -63,7 +63,7 @@ class Budget:
         self._spent, self._reviewed_at = 0.0, now
         lag = median(usage.lag for _, usage in self._reports.values())
         pressure = max(self._load, lag / _TOLERATED_LAG)
-        step = min(pressure**0.5, 1.4) if pressure > 1 else max(pressure**0.5, 0.9)
+        step = min(pressure**0.5, 3.0) if pressure > 1 else max(pressure**0.5, 0.9)
         self.price = min(max(self.price * step, 1.0), _MAX_PRICE)
         self.floor_seconds = max(
             FLOOR_SECONDS, len(self._reports) * self._look_seconds / self._cores

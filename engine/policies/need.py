@@ -28,7 +28,8 @@ _SPEED_WEIGHT = 0.1
 _MAX_SPEED = 3.0
 _DOUBT_WEIGHT = 0.4
 # When most tracks are in doubt, the scene is too quick for the usual rate.
-_USUAL_DOUBT, _TURMOIL_WEIGHT = 0.55, 6.0
+# The prior counts as so many usual tracks, so that one newcomer is no turmoil.
+_USUAL_DOUBT, _TURMOIL_WEIGHT, _CALM_PRIOR = 0.55, 8.0, 4
 _CROSSING_WEIGHT = 0.4
 # Rain, shake or traffic of other classes is novel everywhere, and wears novelty down too.
 _FREE_VAIN_LOOKS, _VAIN_LOOK_FACTOR = 4, 0.7
@@ -176,5 +177,6 @@ def _track_need(seen: Observation, tracks: Tracks, active: Array) -> float:
     crossing = (iou(soon, soon) > 0.1).sum(axis=1) > 1
     speed = np.abs(tracks.velocities[active, :2]).sum(axis=1) / np.sqrt(areas(tracks.boxes[active]))
     wants = _SPEED_WEIGHT * np.minimum(speed, _MAX_SPEED) + _DOUBT_WEIGHT * tracks.doubt[active]
-    turmoil = _TURMOIL_WEIGHT * max(float(tracks.doubt[active].mean()) - _USUAL_DOUBT, 0)
+    excess = tracks.doubt[active] - _USUAL_DOUBT
+    turmoil = _TURMOIL_WEIGHT * max(float(excess.sum()) / (len(excess) + _CALM_PRIOR), 0)
     return _TRACK_RATE + float((wants + _CROSSING_WEIGHT * crossing).max()) + turmoil

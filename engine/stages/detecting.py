@@ -42,7 +42,7 @@ class Looks(NamedTuple):
 
 
 def detect(request: DetectRequest, detector: Detector) -> Looks:
-    started = time.process_time()
+    started = time.perf_counter()
     looks: list[Look | None] = []
     for canvas in request.canvases:
         image, features = canvas.rgb(), None
@@ -57,7 +57,7 @@ def detect(request: DetectRequest, detector: Detector) -> Looks:
             found.appearance = signatures(image, found.boxes)
             found = canvas.to_picture(found)
         looks.append(Look(found, canvas.regions, features=features))
-    return Looks(looks, time.process_time() - started)
+    return Looks(looks, time.perf_counter() - started)
 
 
 def of_classes(found: Detections, classes: tuple[int, ...] | None) -> Detections:

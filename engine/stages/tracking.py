@@ -5,12 +5,11 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import NamedTuple
 
-import cloudpickle
-
 from afss.engine.analytics.layout import Findings, Layout
 from afss.engine.analytics.watcher import Watcher
 from afss.engine.interfaces import Tracker
 from afss.engine.records import Action, Evidence, Moment, Settled, Tracks
+from afss.engine.stages.state import packed
 from afss.engine.tracking.hindsight import Hindsight
 
 
@@ -55,4 +54,4 @@ def track(request: TrackRequest) -> Tracked:
     findings = state.watcher.watch(settled, request.layout, request.settle_before == inf)
     if latest is not None:
         state.watcher.hold({i + state.id_offset for i in latest.ids.tolist()}, latest.time)
-    return Tracked(cloudpickle.dumps(state), settled, latest, findings)
+    return Tracked(packed(state), settled, latest, findings)

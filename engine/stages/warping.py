@@ -3,11 +3,10 @@
 import pickle
 from typing import NamedTuple
 
-import cloudpickle
-
 from afss.engine.geometry import Array
 from afss.engine.interfaces import Warper
 from afss.engine.records import Detections, Look, Motion, Observation
+from afss.engine.stages.state import packed
 
 
 class WarpStep(NamedTuple):
@@ -36,4 +35,4 @@ def warp(request: WarpRequest) -> Warped:
             warper.anchor(luma, seen, look)
         # Warped boxes add nothing to fresh ones, but motion says which track each belongs to.
         results.append(None if look is not None and isinstance(result, Detections) else result)
-    return Warped(cloudpickle.dumps(warper), results)
+    return Warped(packed(warper), results)
