@@ -1,4 +1,5 @@
 import re
+import time
 from dataclasses import replace
 
 import av
@@ -13,10 +14,12 @@ from afss.bench.quality import Comparison, agreement, mota, unrolled
 from afss.bench.report import html_report
 from afss.bench.samples import take_samples
 from afss.bench.study import groups_of
+from afss.bench.trial import run_live
 from afss.cameras import plan_cameras
 from afss.config_file import load_config
 from afss.demo.scenes import SCENES, write_scene
 from afss.engine.errors import SourceError
+from afss.engine.records import Detections
 from tests.rtsp import USER, rtsp_server
 from tests.support import DEMO_MODEL, free_port, run_afss
 
@@ -150,3 +153,15 @@ cameras:
         assert min(map(float, re.findall(r"(-?[\d.]+)%", row)[:2])) > 50
     assert {path.name for path in tmp_path.iterdir()} == {"site.yaml", "report.html"}
     assert "webhook" not in done.stderr and "balanced" in report.read_text()
+
+
+def test_a_trial_whose_detector_time_is_cut_is_not_believed(video):
+    class Slow:
+        classes = ("car",)
+
+        def detect(self, image):
+            time.sleep(0.3)
+            return Detections.empty()
+
+    config = load_config(None, [video], detector=Slow(), preset="full", loop=True)
+    assert run_live(config, 3, may_give_up=True) is None

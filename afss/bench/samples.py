@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -22,6 +23,7 @@ from afss.engine.video.sources import Kind
 MAX_SAMPLES = 16
 MAX_SAMPLE_BYTES = 500_000_000
 _MAX_TRUTH_BYTES = 100_000_000
+_NO_TIMESTAMPS: Any = av.format.Flags.no_timestamps.value
 _MILLISECOND = Fraction(1, 1000)
 
 
@@ -135,7 +137,7 @@ def _timed_packets(
     container: av.container.InputContainer, stream: av.VideoStream, seconds: float, is_file: bool
 ) -> Iterator[tuple[av.Packet, float]]:
     """From the first key frame on, each with its seconds since then."""
-    is_timed = not container.format.flags & av.format.Flags.no_timestamps.value
+    is_timed = not container.format.flags & _NO_TIMESTAMPS
     step, deadline = 1 / nominal_fps(stream), time.monotonic() + seconds + TIMEOUT_SECONDS
     origin, at, has_key_frame = None, -step, False
     for packet in container.demux():
@@ -144,10 +146,9 @@ def _timed_packets(
         is_picture = packet.stream_index == stream.index and packet.size
         if not (is_picture and (has_key_frame := has_key_frame or packet.is_keyframe)):
             continue
+        stamp = None if is_timed or is_file else time.monotonic()
         if is_timed and packet.pts is not None and packet.time_base:
             stamp = float(packet.pts * packet.time_base)
-        else:
-            stamp = None if is_timed or is_file else time.monotonic()
         if stamp is not None and origin is None:
             origin = stamp - (at + step)
         at = at + step if stamp is None or origin is None else stamp - origin
