@@ -4,12 +4,15 @@ import logging
 import os
 import secrets
 import shutil
+import signal
+import subprocess
 import tempfile
 import threading
 import time
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 from unittest import mock
@@ -25,7 +28,7 @@ from afss.engine.errors import AfssError, describe
 privacy.silence_libraries()
 
 import ray  # noqa: E402
-from ray._private import ray_constants  # noqa: E402
+from ray._private import ray_constants, services  # noqa: E402
 from ray._private.node import Node  # noqa: E402
 from ray._raylet import AuthenticationTokenLoader  # noqa: E402
 
@@ -143,6 +146,8 @@ class Cluster:
             # Ray read the environment when it was imported, which the caller may have done.
             mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
             mock.patch.multiple(Node, **dict.fromkeys(_UNUSED_DAEMONS, mock.DEFAULT)),
+            # A signal to the command's group must not stop Ray before the last results are in.
+            mock.patch.object(services, "ConsolePopen", partial(subprocess.Popen, process_group=0)),
         ):
             _init(
                 address="local",
@@ -159,6 +164,9 @@ class Cluster:
                 if child.info["name"] in _DAEMONS:
                     self._daemons.append(child)
         started += self._daemons
+        children = [child for daemon in started for child in daemon.children()]
+        agents = [child for child in children if "agent" in " ".join(child.cmdline()[:3]).lower()]
+        cleanup.enter_context(_killed_with_this_process(agents))
         self._logs = folder / "session_latest" / "logs"
 
 
@@ -172,6 +180,9 @@ def _init(**arguments: Any) -> None:
         mock.patch("ray._private.worker.listen_error_messages"),
     ):
         ray.init(log_to_driver=False, logging_level=logging.ERROR, **arguments)
+    if threading.current_thread() is threading.main_thread():
+        # Ray's native code has put a handler in front that prints a stack dump.
+        signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM) or signal.SIG_DFL)
 
 
 def _stop_private(daemons: list[psutil.Process]) -> None:
@@ -184,6 +195,19 @@ def _stop_private(daemons: list[psutil.Process]) -> None:
     for worker in workers:
         with suppress(psutil.Error):
             worker.kill()
+
+
+@contextmanager
+def _killed_with_this_process(processes: list[psutil.Process]) -> Iterator[None]:
+    """After a SIGKILL, Ray's agents would spend a minute reporting it to the dead cluster."""
+    command = ["sh", "-c", 'read _; kill -9 "$@"', "afss-reaper", *(str(p.pid) for p in processes)]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, process_group=0
+    ) as reaper:
+        try:
+            yield
+        finally:
+            reaper.kill()
 
 
 @contextmanager

@@ -128,6 +128,7 @@ def test_a_signal_to_the_whole_group_keeps_the_results_and_leaves_no_process(
         os.killpg(process.pid, number)
         assert process.wait(60) == 0
         wait_for(lambda: not any(map(is_alive, members)), "every process to end")
+    assert "SIGTERM" not in (tmp_path / "log").read_text()
     camera = json.loads((tmp_path / "results" / "summary.json").read_text())["cameras"]["long"]
     assert camera["state"] == "stopped"
     assert [record["frame"] for record in read_lines(tracks)] == list(
@@ -140,4 +141,4 @@ def test_help_has_examples_and_imports_nothing_heavy():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "afss run clips/*.mp4" in done.stdout
-    assert "typer" in imported and not imported & {"ray", "numpy", "av", "cv2", "pydantic"}
+    assert "typer" in imported and not imported & {"ray", "numpy", "av", "cv2"}

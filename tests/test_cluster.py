@@ -11,7 +11,6 @@ def test_cameras_spread_over_the_nodes_and_the_unpinned_outlive_one(
 ):
     done = run_isolated(
         [sys.executable, "-m", "tests.two_nodes", tmp_path, scene_videos["low"]],
-        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0,
         RAY_USAGE_STATS_ENABLED=0,
         RAY_AUTH_MODE="token",
         RAY_AUTH_TOKEN=secrets.token_hex(32),

@@ -15,7 +15,7 @@ from afss.bench.usage import role_of
 from tests.rtsp import rtsp_server
 from tests.support import DEMO_MODEL, assert_in_order, is_alive, started, wait_for
 
-HEAD = "127.0.0.1:6399"
+HEAD = "127.0.0.2:6399"
 
 
 def start_node(folder, name, *arguments):
@@ -45,9 +45,12 @@ def main(folder, video):
     with ExitStack() as cleanup:
         temp = cleanup.enter_context(tempfile.TemporaryDirectory(dir="/tmp"))
         options = ["--head", "--port=6399", "--include-dashboard=false", f"--temp-dir={temp}"]
+        options += ["--node-ip-address=127.0.0.2"]
         head = cleanup.enter_context(start_node(folder, "head", *options))
         wait_for(lambda: "runtime started" in (folder / "head.log").read_text(), "the head")
-        worker = cleanup.enter_context(start_node(folder, "worker", f"--address={HEAD}"))
+        worker = cleanup.enter_context(
+            start_node(folder, "worker", f"--address={HEAD}", "--node-ip-address=127.0.0.3")
+        )
         wait_for(lambda: "runtime started" in (folder / "worker.log").read_text(), "the worker")
         server = cleanup.enter_context(rtsp_server(folder))
         server.publish(video, "open")

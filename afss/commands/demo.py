@@ -42,7 +42,7 @@ def demo(
         "cars, robots and balls of these scenes; `afss run` uses a general model."
     )
     mode: dict[str, Any] = (
-        {"loop": True, "web": {"enabled": True}, "output": {"dir": out}}
+        {"loop": True, "web": {"enabled": True, "save_changes": False}, "output": {"dir": out}}
         if web
         else {"output": {"dir": out, "formats": "jsonl,mot,video"}}
     )

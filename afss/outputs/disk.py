@@ -1,8 +1,10 @@
 """The rules that every file in a results folder follows: whole records, rotation and retention."""
 
+import os
 import shutil
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from math import inf
 from pathlib import Path
@@ -24,8 +26,8 @@ def append_whole(data: Mapping[Path, bytes]) -> int:
                 file.write(addition)
     except OSError:
         for path, end in ends.items():
-            with path.open("ab") as file:
-                file.truncate(end)
+            with suppress(OSError):
+                os.truncate(path, end)
         raise
     return max((end + len(data[path]) for path, end in ends.items()), default=0)
 
