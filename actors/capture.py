@@ -27,7 +27,7 @@ from afss.engine.video.runs import Sampler
 
 _MAX_UNCOLLECTED = 32
 _COLLECT_SECONDS = 0.25
-_GATHER_SECONDS = 0.1
+_LIVE_GATHER_SECONDS, _FILE_GATHER_SECONDS = 0.05, 0.3
 
 
 class Shared(NamedTuple):
@@ -166,11 +166,9 @@ class CaptureActor:
         meter: Meter,
         stop: threading.Event,
     ) -> None:
-        may_wait = (
-            min(_GATHER_SECONDS, camera.max_delay / 10)
-            if camera.source.is_live
-            else _GATHER_SECONDS
-        )
+        may_wait = _FILE_GATHER_SECONDS
+        if camera.source.is_live:
+            may_wait = min(_LIVE_GATHER_SECONDS, camera.max_delay / 10)
         reported, cpu_time = None, time.thread_time()
         with closing(batches):
             for batch in batches:

@@ -22,7 +22,8 @@ SHARED = Path(__file__).parents[2] / "shared"
 FIGURES = Path(__file__).parents[1] / "docs" / "figures"
 _SAMPLE_SECONDS = 0.1
 _SAMPLES_PER_MEMORY_READING = 15
-_TOKEN_SECONDS = 0.15
+# Long enough for every actor to start and do its first work.
+_TOKEN_SECONDS = 4.0
 
 
 @dataclass
@@ -45,7 +46,7 @@ class Execution:
 class Measurement:
     run: Execution
     start_up: Execution
-    """The same command on a few frames of each camera."""
+    """The same command on the first seconds of each camera."""
     video_seconds: float
 
     def cost_by_role(self) -> dict[str, float]:

@@ -3,9 +3,11 @@
 Their tracks are cached, as they never change. Their cost is timed afresh on a sample of frames.
 """
 
+import os
 import shutil
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -48,12 +50,24 @@ TUNED = [
 ]
 
 
+@contextmanager
+def _on_one_core() -> Iterator[None]:
+    """Ultralytics cannot limit OpenVINO's threads, and spare ones would spin on its bill."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
 class PeerRunner:
     def __init__(self, weights: Path, cache: Path) -> None:
         privacy.isolate_ultralytics()
         self._weights, self._cache = weights, cache / f"peers-{digest(weights)}"
         self._cache.mkdir(parents=True, exist_ok=True)
 
+    @_on_one_core()
     def tracks(self, peer: Peer, clip: Clip, classes: tuple[str, ...]) -> Array:
         """One pass over the clip, as rows of `[frame, id, x1, y1, x2, y2]`."""
         path = self._cache / f"{peer.name}-{digest(clip.path)}-{'-'.join(classes)}.npy"
@@ -62,6 +76,7 @@ class PeerRunner:
             np.save(path, np.concatenate([np.insert(rows, 0, n, axis=1) for n, rows in frames]))
         return np.load(path)
 
+    @_on_one_core()
     def cost(self, peer: Peer, clip: Clip, classes: tuple[str, ...], seconds: float) -> float:
         """CPU milliseconds per second of video, decoding included and warm-up left out."""
         frames = self._frames(peer, clip, classes)
