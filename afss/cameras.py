@@ -119,6 +119,8 @@ def plan_camera(name: str, section: CameraConfig, config: Config) -> PlannedCame
         raise
     if settings.max_delay is None:
         settings.max_delay = LIVE_DELAY if source.is_live else FILE_DELAY
+    if hasattr(parts["policy"], "for_delay"):
+        parts["policy"] = parts["policy"].for_delay(settings.max_delay)
     camera = Camera(
         name,
         source,

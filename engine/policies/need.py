@@ -1,5 +1,6 @@
 """The default policy: spend the detector on what the tracks do not explain or cannot vouch for."""
 
+from copy import copy
 from math import inf
 
 import numpy as np
@@ -22,6 +23,7 @@ _CHANGE_SECONDS = 1.5
 _STILL_SURVEY_FACTOR = 3.0
 _HABIT_SECONDS = 2.0
 _HABIT_FADE_SECONDS = 30.0
+_NO_HINDSIGHT_EXTRA, _USEFUL_HINDSIGHT_SECONDS = 0.7, 0.5
 _NOVEL_CELLS = 3.0
 _TRACK_RATE = 0.5
 _SPEED_WEIGHT = 0.1
@@ -63,6 +65,12 @@ class NeedPolicy:
         self._vain_looks = 0
         self._unseen_change: Array = np.zeros((0, 0), bool)
         self._habit: Array = np.zeros((0, 0), np.float32)
+
+    def for_delay(self, max_delay: float) -> "NeedPolicy":
+        """A copy for a camera with this much hindsight. With none, it must look more often."""
+        policy = copy(self)
+        policy._rate *= 1 + _NO_HINDSIGHT_EXTRA * max(1 - max_delay / _USEFUL_HINDSIGHT_SECONDS, 0)
+        return policy
 
     def decide(self, seen: Observation, tracks: Tracks, price: float) -> Decision:
         # An estimator that does not say where the change is leaves the whole picture in question.
