@@ -25,6 +25,8 @@ from afss.engine.feeds.recorded import recorded_batches
 from afss.engine.pipeline import Checkpoint, Outcome, Pipeline, Stages
 from afss.engine.video.runs import Sampler
 
+# Live cameras that may be at work besides one for each detector.
+_SPARE_TURNS = 4
 _MAX_UNCOLLECTED = 32
 _COLLECT_SECONDS = 0.25
 _LIVE_GATHER_SECONDS, _FILE_GATHER_SECONDS = 0.05, 0.3
@@ -97,6 +99,7 @@ class CaptureActor:
             [self._link("detector", actor, shared.model) for actor in shared.detectors]
         )
         self._outbox = Outbox()
+        self._turns = threading.Semaphore(len(shared.detectors) + _SPARE_TURNS)
         self._stops: dict[str, threading.Event] = {}
         self._updates: dict[str, Camera] = {}
         self._watched_until: dict[str, float] = {}
@@ -155,7 +158,7 @@ class CaptureActor:
     def _batches(self, camera: Camera, checkpoint: Checkpoint) -> Generator[Batch]:
         sampler = Sampler(camera, self._sizes.long_side)
         if camera.source.is_live:
-            return live_batches(camera, sampler, checkpoint.frame, checkpoint.time)
+            return live_batches(camera, sampler, checkpoint.frame, checkpoint.time, self._turns)
         return recorded_batches(camera, sampler, checkpoint.frame)
 
     def _follow(

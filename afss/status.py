@@ -5,6 +5,7 @@ import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from math import inf
 from typing import Any
 
 from afss.engine.feeds.batch import Condition, Shedding, State
@@ -125,9 +126,10 @@ class OverloadNotice:
         if worst is None:
             self._calm_at = now
         elif now - self._calm_at > _NOTICE_AFTER_SECONDS and (
-            worst not in self._told_at or now - self._told_at[worst] > _NOTICE_EVERY_SECONDS
+            now - self._told_at.get(worst, -inf) > _NOTICE_EVERY_SECONDS
         ):
-            self._told_at[worst] = now
+            milder = list(_GIVEN_UP)[: list(_GIVEN_UP).index(worst) + 1]
+            self._told_at.update(dict.fromkeys(milder, now))
             log.warning(
                 "This box is too small for its cameras: %s. Use their substreams, the `fast` "
                 "preset or fewer cameras",

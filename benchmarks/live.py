@@ -49,6 +49,10 @@ def longest_unwatched_motion(log: CameraLog) -> float:
     )
 
 
+def has_whole_pass(log: CameraLog) -> bool:
+    return bool(log.results[-1, 0] >= -log.first_index % log.clip.frames + log.clip.frames)
+
+
 def live_hota(log: CameraLog) -> float:
     """The mean over whole passes. A frame without a result counts as empty."""
     tracks, skipped = read_tracks(log.tracks_file), -log.first_index % log.clip.frames
@@ -241,7 +245,7 @@ class Scenarios:
             ("Cores used by AFSS", f"{trial.cores:.2f}"),
         ]
         if with_accuracy:
-            labelled = [log for log in logs if log.clip.truth]
+            labelled = [log for log in logs if log.clip.truth and has_whole_pass(log)]
             stock = [
                 against_truth(self._peers.tracks(STOCK, log.clip, ("person",)), log.clip)["HOTA"]
                 for log in labelled
@@ -251,8 +255,11 @@ class Scenarios:
                     "Longest motion without the detector",
                     f"{max(map(longest_unwatched_motion, logs)):.2f} s",
                 ),
-                ("HOTA of the labelled cameras", f"{np.mean(list(map(live_hota, labelled))):.1f}"),
-                ("HOTA of the stock peer, offline", f"{np.mean(stock):.1f}"),
+                (
+                    f"HOTA of the {len(labelled)} labelled cameras with a whole pass",
+                    f"{np.mean(list(map(live_hota, labelled))):.1f}",
+                ),
+                ("HOTA of the stock peer on their clips, offline", f"{np.mean(stock):.1f}"),
             ]
         return rows
 

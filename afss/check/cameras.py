@@ -75,7 +75,8 @@ def _listen(camera: Camera) -> list[Arrival]:
     with closing(Receiver(camera.source, camera.fast_decode)) as receiver:
         while time.monotonic() < (arrivals[0].at + _LISTEN_SECONDS if arrivals else deadline):
             state = receiver.state
-            arrivals += receiver.take(0.1)
+            receiver.wait(0.1)
+            arrivals += receiver.take()
             if state is State.OFFLINE:
                 raise SourceError(receiver.error)
             if state is State.FINISHED:

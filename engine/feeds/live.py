@@ -4,6 +4,7 @@ import time
 from collections.abc import Generator
 from contextlib import closing
 from math import inf
+from threading import Semaphore
 
 import av
 
@@ -17,47 +18,58 @@ from afss.engine.video.runs import RUN_SECONDS, Run, Sampler
 
 _IDLE_SECONDS = 0.25
 _MAX_BACKLOG_SECONDS = 1.5
+_SHEDDING_PERIOD = 0.6
 _MAX_CLOCK_ERROR_SECONDS = 5.0
 _INTERVAL_WHEN = {Shedding.FRAMES: 0.33, Shedding.DECODING: 0.9}
 
 
 def live_batches(
-    camera: Camera, sampler: Sampler, after_frame: int, after_time: float
+    camera: Camera, sampler: Sampler, after_frame: int, after_time: float, turns: Semaphore
 ) -> Generator[Batch]:
-    """Half of `max_delay` goes to gathering a run, and the other half to waiting for the next."""
+    """Half of `max_delay` goes to gathering a run, and the other half to waiting for the next.
+
+    Cameras take turns, and hold theirs until the batch is done. Under overload the waiting then
+    happens before frames are chosen, where stale ones can still be dropped.
+    """
     period = min(camera.max_delay / 2, RUN_SECONDS)
-    decoder, shedder = LiveDecoder(sampler, after_frame, after_time), Shedder()
+    decoder, shedder = (
+        LiveDecoder(sampler, after_frame, after_time, period + _MAX_BACKLOG_SECONDS),
+        Shedder(),
+    )
     with closing(Receiver(camera.source, camera.fast_decode)) as receiver:
         due, lag, settled_before = time.monotonic(), 0.0, -inf
         while True:
             time.sleep(max(due - time.monotonic(), 0))
             state, is_waiting = receiver.state, decoder.time >= settled_before
-            arrivals = receiver.take(0 if is_waiting and period else _IDLE_SECONDS)
-            if state is State.FINISHED and not arrivals:
+            has_packets = receiver.wait(0 if is_waiting and period else _IDLE_SECONDS)
+            if state is State.FINISHED and not has_packets:
                 return
-            started = time.monotonic()
-            run = decoder.decode(arrivals, shedder.level, started - period)
-            condition = Condition(
-                State.RUNNING if arrivals else state, None, decoder.take_dropped()
+            state, started = State.RUNNING if has_packets else state, time.monotonic()
+            with turns:
+                now = time.monotonic()
+                run = decoder.decode(receiver.take(), shedder.level, now)
+                error = receiver.error if state is State.OFFLINE else None
+                condition = Condition(state, error, decoder.take_dropped(), shedder.level)
+                settled_before = decoder.time_at(now) - (camera.max_delay - period) + 1e-6
+                has_work = run.moments or is_waiting
+                yield Batch(run if has_work else None, condition, settled_before, lag)
+            pause = (
+                max(period, _SHEDDING_PERIOD) if shedder.level is not Shedding.NOTHING else period
             )
-            condition.shedding = shedder.level
-            if state is State.OFFLINE:
-                condition.error = receiver.error
-            settled_before = decoder.time_at(started) - (camera.max_delay - period) + 1e-6
-            yield Batch(run if run.moments or is_waiting else None, condition, settled_before, lag)
-            now = time.monotonic()
+            now, due = time.monotonic(), now + pause
             if run.moments:
                 lag = now - started
-                shedder.update(lag, max(lag, period), now)
-            elif shedder.level is Shedding.DECODING:
-                shedder.update(lag, period, now)
-            due = started + period
+            if has_packets:
+                shedder.update(lag, now)
 
 
 class LiveDecoder:
     """Numbers every frame that arrives, so that dropped ones leave gaps."""
 
-    def __init__(self, sampler: Sampler, after_frame: int, after_time: float) -> None:
+    def __init__(
+        self, sampler: Sampler, after_frame: int, after_time: float, max_age: float
+    ) -> None:
+        self._max_age = max_age
         self._sampler, self._number = sampler, after_frame
         self.time = after_time
         self._arrived_at = time.monotonic()
@@ -77,8 +89,8 @@ class LiveDecoder:
         dropped, self._dropped = self._dropped, 0
         return dropped
 
-    def decode(self, arrivals: list[Arrival], shedding: Shedding, expected_since: float) -> Run:
-        run, too_old = Run(), expected_since - _MAX_BACKLOG_SECONDS
+    def decode(self, arrivals: list[Arrival], shedding: Shedding, now: float) -> Run:
+        run, too_old = Run(), now - self._max_age
         self._pace.interval = _INTERVAL_WHEN.get(shedding, 0)
         key_frames = [arrival.at for arrival in arrivals if arrival.packet.is_keyframe]
         resume_at = max((at for at in key_frames if at <= too_old), default=-inf)

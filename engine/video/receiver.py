@@ -95,10 +95,13 @@ class Receiver:
         """Returns at once. A blocked read ends at its deadline."""
         self._closed.set()
 
-    def take(self, wait: float) -> list[Arrival]:
-        """All queued packets, after waiting up to `wait` seconds for the first."""
+    def wait(self, seconds: float) -> bool:
+        """Whether a packet is there, or comes in this time."""
         with self._changed:
-            self._changed.wait_for(lambda: self._queue, wait)
+            return bool(self._changed.wait_for(lambda: self._queue, seconds))
+
+    def take(self) -> list[Arrival]:
+        with self._changed:
             arrivals = list(self._queue)
             self._queue.clear()
             self._queued_bytes = 0
