@@ -177,7 +177,9 @@ class CaptureActor:
             for batch in batches:
                 pipeline.camera = self._updates.pop(camera.name, pipeline.camera)
                 pipeline.is_watched = time.monotonic() < self._watched_until.get(camera.name, 0)
-                outcome = batch.run and pipeline.process(batch.run, batch.settle_before, batch.lag)
+                outcome = None
+                if batch.run:
+                    outcome = pipeline.process(batch.run, batch.settle_before, batch.lag)
                 if outcome or batch.condition.dropped or batch.condition != reported:
                     cpu_before, cpu_time = cpu_time, time.thread_time()
                     meter["capture"] += batch.cpu_seconds + cpu_time - cpu_before

@@ -30,7 +30,7 @@ privacy.silence_libraries()
 import ray  # noqa: E402
 from ray._private import ray_constants, services  # noqa: E402
 from ray._private.node import Node  # noqa: E402
-from ray._raylet import AuthenticationTokenLoader  # noqa: E402
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]  # noqa: E402
 
 _FOLDER_PREFIX = "afss-ray-"
 # Ray puts its sockets in the folder, and a socket's path is short.

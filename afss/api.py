@@ -27,7 +27,8 @@ def track(
             print(result.frame, [track.id for track in result.tracks])
     """
     if isinstance(sources, Mapping):
-        sources, settings["cameras"] = (), {**settings.get("cameras", {}), **sources}
+        settings["cameras"] = {**settings.get("cameras", {}), **sources}
+        sources = ()
     if out is not None:
         settings["output"] = {**settings.get("output", {}), "dir": out}
     listed = [sources] if isinstance(sources, str | Path | int) else list(sources)

@@ -60,7 +60,7 @@ class CameraConfig(CameraSettings, LayoutConfig):
 
 class OutputConfig(Section):
     dir: Path | None = None
-    formats: Annotated[list[Format], BeforeValidator(as_list)] = Field(["jsonl", "mot"])
+    formats: Annotated[list[Format], BeforeValidator(as_list)] = Field(default=["jsonl", "mot"])
     overwrite: bool = False
     rotate_mb: Positive = 256
     rotate_hours: Positive = 24

@@ -121,7 +121,7 @@ def variant(clip: Clip, kind: str, folder: Path) -> Clip:
         return Clip(target)
     target.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(clip.path)) as container:
-        bit_rate = container.bit_rate
+        bit_rate = float(container.bit_rate)
     # The same bits per pixel as the original, except where a camera would use fewer.
     bit_rate *= {"three-quarters": 0.5625, "1080p": 1080 / clip.size[1], "h265": 0.7}.get(kind, 1)
     fps = clip.fps

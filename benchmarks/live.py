@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import groupby, pairwise
 from pathlib import Path
+from typing import Any, cast
 
 import av
 import cv2
@@ -204,7 +205,7 @@ class Scenarios:
                 times.append(time.time())
                 if times[-1] - times[0] > 15:
                     break
-            model.predictor.dataset.close()
+            cast(Any, model.predictor).dataset.close()
         steady = [at for at in times[:: len(clips)] if at > times[0] + 4]
         rate = len(clips) * (len(steady) - 1) / (steady[-1] - steady[0])
         return min(rate / sum(clip.fps for clip in clips), 1)

@@ -154,7 +154,8 @@ def write_section(path: Path, name: str, text: str, order: Sequence[str]) -> Non
     """Replace one section of a report, so that a part can be measured again by itself."""
     parts = re.split(r"\n<!-- (\w+) -->\n", path.read_text()) if path.exists() else [""]
     sections = {**dict(zip(parts[1::2], parts[2::2], strict=True)), name: f"## {text}"}
-    heading = f"# Figures: {path.stem}\n\nWritten by `python -m benchmarks.{path.stem}`, on {machine()}.\n"
+    command = f"python -m benchmarks.{path.stem}"
+    heading = f"# Figures: {path.stem}\n\nWritten by `{command}`, on {machine()}.\n"
     body = "".join(f"\n<!-- {key} -->\n{sections[key]}" for key in order if key in sections)
     path.write_text(heading + body)
     print(text, flush=True)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from afss.engine.camera import WARP_LONG_SIDE
 from afss.engine.components import build
 from afss.engine.detectors import runtime
 from afss.engine.detectors.head import head_of
@@ -17,7 +18,6 @@ from afss.engine.estimators.paper import dense_flow
 from afss.engine.records import Observation, Tracks
 from afss.engine.video.files import open_recording
 from afss.engine.video.picture import Picture
-from afss.engine.video.runs import WARP_LONG_SIDE
 from afss.engine.warpers.shifting import phase_shift
 from afss.outputs.video import draw_tracks
 from afss.results import Track

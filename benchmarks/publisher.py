@@ -20,8 +20,9 @@ from benchmarks.clips import Clip
 
 @cache
 def packets_of(path: str) -> tuple[av.VideoStream, list[tuple[bytes, int, int, bool]]]:
-    stream = av.open(path).streams.video[0]
-    packets = [packet for packet in stream.container.demux(stream) if packet.size]
+    container = av.open(path)
+    stream = container.streams.video[0]
+    packets = [packet for packet in container.demux(stream) if packet.size]
     return stream, [(bytes(p), p.pts or 0, p.dts or 0, p.is_keyframe) for p in packets]
 
 

@@ -130,7 +130,9 @@ class Bench:
             rows.append(
                 [clips.name, *shares, f"{sum(measurement.start_up.cpu_seconds.values()):.1f} s"]
             )
-        return f"CPU by role, in ms per video second\n\n{table(['Set', *headings, 'Start-up CPU'], rows)}"
+        return "CPU by role, in ms per video second\n\n" + table(
+            ["Set", *headings, "Start-up CPU"], rows
+        )
 
     def fixed_rate(self) -> str:
         sets = list(self._sets.values())
@@ -148,7 +150,9 @@ class Bench:
             for rate in _FIXED_RATES[:2]
         ]
         names = [f"{s.name} {'HOTA' if s.name == 'labelled' else 'agreement'}" for s in sets]
-        return f"The policy against a fixed rate, on all clips\n\n{table([*_SPEED_HEADINGS[:2], *names], lines)}"
+        return "The policy against a fixed rate, on all clips\n\n" + table(
+            [*_SPEED_HEADINGS[:2], *names], lines
+        )
 
     def held_out(self) -> str:
         labelled, options, rows = self._sets["labelled"], self._options, []
@@ -199,7 +203,8 @@ class Bench:
                 [len(labelled.clips) * copies, f"{run.cost:.1f}", f"{run.run.peak_mb:.0f} MB"]
             )
         return (
-            f"Start-up, memory and scaling\n\n{table([f'{len(every)} clips, all classes', 'First result', 'Peak memory'], rows)}\n"
+            "Start-up, memory and scaling\n\n"
+            f"{table([f'{len(every)} clips, all classes', 'First result', 'Peak memory'], rows)}\n"
             f"{table(['Labelled cameras at once', _SPEED_HEADINGS[1], 'Peak memory'], scaling)}"
         )
 

@@ -11,8 +11,10 @@ class Pace:
         self._due = -inf
 
     def is_due(self, time: float) -> bool:
+        if not self.interval:
+            return True
         # The slack absorbs timestamps rounded to a millisecond.
-        if time < self._due - 0.002 and self.interval:
+        if time < self._due - 0.002:
             return False
         on_schedule = time < self._due + self.interval
         self._due = (self._due if on_schedule else time) + self.interval

@@ -29,7 +29,8 @@ class ChangeEstimator:
 
     def __init__(self, contrast: float = 9.0) -> None:
         self._contrast = contrast
-        self._reference = self._light = self._previous = np.empty((0, 0), np.uint8)
+        nothing: Array = np.empty((0, 0), np.uint8)
+        self._reference = self._light = self._previous = nothing
         self._usual_difference = 0.0
         self._faded_at = self._searched_at = self._searched_share = 0.0
 

@@ -19,6 +19,7 @@ from afss.engine.video.runs import RUN_SECONDS, Run, Sampler
 _IDLE_SECONDS = 0.25
 _MAX_BACKLOG_SECONDS = 1.5
 _SHEDDING_PERIOD = 0.6
+_MAX_KEY_SECONDS = 3.0
 _MAX_CLOCK_ERROR_SECONDS = 5.0
 _INTERVAL_WHEN = {Shedding.FRAMES: 0.33, Shedding.DECODING: 0.9}
 
@@ -80,6 +81,7 @@ class LiveDecoder:
         self._clock_lead = 0.0
         self._needs_key_frame = False
         self._pace = Pace(0)
+        self._key_at, self._key_interval = -inf, inf
 
     def time_at(self, now: float) -> float:
         """The stream's time at a moment on the monotonic clock."""
@@ -97,7 +99,11 @@ class LiveDecoder:
         for arrival in arrivals:
             self._drop(arrival.lost_before)
             is_key = arrival.packet.is_keyframe
-            if shedding is Shedding.DECODING:
+            if is_key:
+                self._key_interval, self._key_at = arrival.at - self._key_at, arrival.at
+            # A camera with rare key frames would fall silent for too long.
+            keys_only = shedding is Shedding.DECODING and self._key_interval < _MAX_KEY_SECONDS
+            if keys_only:
                 is_wanted = is_key and self._pace.is_due(arrival.at)
             else:
                 is_wanted = is_key or not (self._needs_key_frame or arrival.lost_before)
@@ -105,10 +111,10 @@ class LiveDecoder:
             if self._needs_key_frame:
                 self._drop(1)
                 continue
-            self._needs_key_frame = shedding is Shedding.DECODING
-            for frame in self._frames(arrival, alone=self._needs_key_frame):
+            self._needs_key_frame = keys_only
+            for frame in self._frames(arrival, alone=keys_only):
                 frame_time = self._time_of(frame, arrival)
-                is_thinned = shedding is Shedding.FRAMES and not self._pace.is_due(arrival.at)
+                is_thinned = not keys_only and not self._pace.is_due(arrival.at)
                 if frame.is_corrupt or is_thinned or arrival.at < too_old:
                     self._drop(1)
                 else:

@@ -21,7 +21,7 @@ def recorded_batches(camera: Camera, sampler: Sampler, after_frame: int) -> Gene
     def read() -> Batch | None:
         started = time.thread_time()
         run = next(runs, None)
-        return run and Batch(run, cpu_seconds=time.thread_time() - started)
+        return Batch(run, cpu_seconds=time.thread_time() - started) if run else None
 
     with ThreadPoolExecutor(1, "decode") as decoder:
         upcoming = decoder.submit(read)

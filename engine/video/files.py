@@ -5,6 +5,7 @@ import logging
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import av
 import cv2
@@ -96,12 +97,14 @@ def _decode(
     """Frames, and a description wherever there is damage."""
     packets = container.demux(stream)
     demuxer = container.format.name
+    packet: av.Packet[Any] | None
     while True:
         with av.logging.Capture() as log:
             try:
                 packet = next(packets, None)
             except av.FFmpegError as error:
                 log.append((av.logging.ERROR, demuxer, str(error.strerror)))
+                # The frames that the decoder holds are still good.
                 packet = av.Packet()
                 packet.time_base = stream.time_base
         yield from (text.strip() for _, name, text in log if name == demuxer)
@@ -152,7 +155,7 @@ class ImageFolder(Recording):
                 unreadable.append(path.name)
                 continue
             check_size(*image.shape[1::-1])
-            frame = av.VideoFrame.from_numpy_buffer(image, format="bgr24")
+            frame = av.VideoFrame.from_numpy_buffer(np.asarray(image, np.uint8), format="bgr24")
             yield decoded(frame, index + 1, index / self._fps, index / self._fps)
         if unreadable:
             raise SourceError(

@@ -51,7 +51,7 @@ class Picture:
         turn = _TURNS.get(frame.rotation % 360)
         if frame.format.name not in ("yuv420p", "yuvj420p"):
             frame = frame.reformat(format="yuv420p", dst_color_range="MPEG", threads=1)
-        planes = [
+        planes: list[Array] = [
             np.frombuffer(memoryview(plane), np.uint8, plane.height * plane.line_size).reshape(
                 plane.height, plane.line_size
             )[:, : plane.width]

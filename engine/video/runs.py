@@ -38,7 +38,7 @@ class Sampler:
     def __init__(self, camera: Camera, long_side: int) -> None:
         self._estimator, self._interval = deepcopy(camera.estimator), camera.sample_interval
         self._long_side, self._warp_side = long_side, camera.warp_side
-        # Longer runs cost fewer calls and give the policy staler tracks, which hindsight makes good.
+        # Longer runs cost fewer calls. Hindsight makes up for the policy's staler tracks.
         self._run_seconds = min(max(RUN_SECONDS, camera.max_delay), _LONGEST_RUN_SECONDS)
         self._pace = Pace(1 / camera.max_fps if camera.max_fps else 0)
         self._last: Moment | None = None
