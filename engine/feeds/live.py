@@ -41,7 +41,7 @@ def live_batches(
         due, lag, settled_before = time.monotonic(), 0.0, -inf
         while True:
             time.sleep(max(due - time.monotonic(), 0))
-            state, is_waiting = receiver.state, decoder.time >= settled_before
+            state, is_waiting = receiver.state, decoder.time > settled_before
             has_packets = receiver.wait(0 if is_waiting and period else _IDLE_SECONDS)
             if state is State.FINISHED and not has_packets:
                 return
