@@ -17,6 +17,7 @@ from afss.cameras import model_for, plan_cameras
 from afss.config_file import load_config
 from afss.demo.cameras import read_truth
 from afss.demo.scenes import SCENES
+from afss.engine.camera import WARP_LONG_SIDE
 from afss.engine.components import build
 from afss.engine.detectors.canvas import compose
 from afss.engine.detectors.model import Model
@@ -31,7 +32,7 @@ from afss.engine.stages.detecting import DetectRequest, detect
 from afss.engine.training.cloning import class_weights
 from afss.engine.video.files import open_recording
 from afss.engine.video.picture import Picture
-from afss.engine.video.runs import WARP_LONG_SIDE, Sampler
+from afss.engine.video.runs import Sampler
 from afss.engine.warpers.shifting import overlap_error_bound, phase_shift, sampled
 from afss.engine.weights import load_weights, save_weights
 from afss.presets import PAPER_PRESETS

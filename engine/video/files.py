@@ -4,6 +4,7 @@ import configparser
 import logging
 import re
 from collections.abc import Iterator
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -106,7 +107,7 @@ def _decode(
                 log.append((av.logging.ERROR, demuxer, str(error.strerror)))
                 # The frames that the decoder holds are still good.
                 packet = av.Packet()
-                packet.time_base = stream.time_base
+                packet.time_base = stream.time_base or Fraction(1)
         yield from (text.strip() for _, name, text in log if name == demuxer)
         if packet is None:
             return
