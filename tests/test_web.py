@@ -90,8 +90,9 @@ def test_status_health_and_metrics_tell_of_flowing_and_dead_cameras(site):
     wait_for(lambda: site.api.get("/healthz").json()["flowing"] == 2, "both files")
     assert site.api.get("/healthz").json() == {"status": "degraded", "cameras": 3, "flowing": 2}
     assert site.api.get("/healthz?strict=true").status_code == 503
+    wait_for(lambda: site.api.get("/api/cameras/plaza").json()["fps"] > 0, "a frame rate")
     plaza = site.api.get("/api/cameras/plaza").json()
-    assert plaza["fps"] > 0 and plaza["lag"] > 0 and set(plaza["decisions"]) <= set("FWS")
+    assert plaza["lag"] > 0 and set(plaza["decisions"]) <= set("FWS")
     families = text_string_to_metric_families(site.api.get("/metrics").text)
     up = next(family for family in families if family.name == "afss_camera_up")
     assert {s.labels["camera"]: s.value for s in up.samples} == {"dead": 0, "low": 1, "plaza": 1}
