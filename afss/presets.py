@@ -13,11 +13,15 @@ _ADAPTIVE: dict[str, Any] = {
     "fast_decode": None,
 }
 
+# More looks give a false detection more chances to be confirmed.
+_STRICT_TRACKER = {"type": "bytetrack", "high": 0.5}
+
 PRESETS: dict[str, dict[str, Any]] = {
     "balanced": _ADAPTIVE,
     "accurate": _ADAPTIVE
     | {
         "policy": {"type": "need", "rate": 2.8, "object_pixels": 36, "survey_seconds": 3},
+        "tracker": _STRICT_TRACKER,
         "sample_interval": 0.09,
         "fast_decode": False,
     },
@@ -27,7 +31,13 @@ PRESETS: dict[str, dict[str, Any]] = {
         "sample_interval": 0.19,
         "fast_decode": True,
     },
-    "full": _ADAPTIVE | {"policy": {"type": "fixed"}, "sample_interval": 0, "fast_decode": False},
+    "full": _ADAPTIVE
+    | {
+        "tracker": _STRICT_TRACKER,
+        "policy": {"type": "fixed"},
+        "sample_interval": 0,
+        "fast_decode": False,
+    },
 }
 
 _PAPER: dict[str, Any] = {

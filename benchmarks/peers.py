@@ -64,6 +64,7 @@ def _on_one_core() -> Iterator[None]:
 class PeerRunner:
     def __init__(self, weights: Path, cache: Path) -> None:
         privacy.isolate_ultralytics()
+        os.environ["YOLO_VERBOSE"] = "false"
         self._weights, self._cache = weights, cache / f"peers-{digest(weights)}"
         self._cache.mkdir(parents=True, exist_ok=True)
 

@@ -14,8 +14,9 @@ from afss.engine.video.picture import Picture, stacked
 
 _GAP = 8
 _PADDING_YUV = (114, 128, 128)
-# Shrinking this much to fit a smaller canvas loses less than the larger one costs.
-_FIT_FACTORS = (1.2, 1.1, 1.0, 0.9)
+# Regions grow to fill their canvas, which is free.
+# Shrinking a tenth to fit a smaller canvas loses less than the larger one costs.
+_FIT_FACTORS = (1.6, 1.35, 1.15, 1.0, 0.9)
 _EDGE_PIXELS = 2.0
 
 LADDER: tuple[Size, ...] = (

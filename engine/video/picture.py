@@ -61,6 +61,8 @@ class Picture:
             planes = [_halved(plane) for plane in planes]
         if turn is not None:
             planes = [cv2.rotate(plane, turn) for plane in planes]
+        # A view would keep the decoder from reusing its buffers while they are in the CPU's cache.
+        planes = [plane if plane.flags.owndata else plane.copy() for plane in planes]
         return cls(planes, size, frame.color_range == av.video.reformatter.ColorRange.JPEG)
 
     @classmethod
