@@ -5,7 +5,7 @@ import threading
 import time
 from collections import Counter, defaultdict
 from collections.abc import Generator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from ray.actor import ActorHandle
 
 from afss.actors.link import Link, Meter
 from afss.actors.pool import DetectorPool, PoolClient
-from afss.actors.stage import settle_in
+from afss.actors.stage import START_UP, settle_in
 from afss.engine.camera import Camera
 from afss.engine.detectors.canvas import InputSizes
 from afss.engine.errors import describe
@@ -99,6 +99,7 @@ class CaptureActor:
             [self._link("detector", actor, shared.model) for actor in shared.detectors]
         )
         self._outbox = Outbox()
+        self._start_up = [time.process_time()]
         self._turns = threading.Semaphore(len(shared.detectors) + _SPARE_TURNS)
         self._stops: dict[str, threading.Event] = {}
         self._updates: dict[str, Camera] = {}
@@ -130,6 +131,8 @@ class CaptureActor:
         self, camera: Camera, checkpoint: Checkpoint, tracker: Link, stop: threading.Event
     ) -> None:
         meter: Meter = defaultdict(float)
+        with suppress(IndexError):
+            meter[START_UP] = self._start_up.pop()
         stages = Stages(
             partial(self._scheduler.call, meter=meter),
             PoolClient(self._pool, meter, camera.source.is_live),

@@ -10,7 +10,7 @@ import ray
 from ray.actor import ActorHandle
 from ray.exceptions import GetTimeoutError, RayError
 
-from afss.actors.stage import Answer
+from afss.actors.stage import START_UP, Answer
 from afss.engine.errors import AfssError
 
 FREEZE_SECONDS = 12.0
@@ -60,9 +60,10 @@ class Link:
             raise StageCrashError(f"the {self._role} crashed or froze") from None
         answer: Answer = pickle.loads(message)
         meter["capture"] -= time.thread_time() - cpu_before
-        meter[self._role] += answer.cpu_seconds
+        meter[START_UP if answer.is_first else self._role] += answer.cpu_seconds
         # A slow model earns more patience, so that it is never taken for a frozen one.
-        self._patience = max(self._patience, 4 * answer.cpu_seconds)
+        if not answer.is_first:
+            self._patience = max(self._patience, 4 * answer.cpu_seconds)
         self._allowance = 0
         if answer.error is not None:
             raise StageError(f"the {self._role} failed: {answer.error}")

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from afss.actors.link import Link, Meter, StageCrashError, StageError
+from afss.actors.stage import START_UP
 from afss.engine.errors import ModelError
 from afss.engine.stages.detecting import DetectRequest, Looks
 
@@ -70,7 +71,8 @@ class PoolClient:
         # `map` keeps the order, whichever detector answers first.
         meter: Meter = defaultdict(float)
         looks = _joined(list(self._pool.threads.map(partial(self._detect, meter=meter), parts)))
-        self._meter["detector"] += meter["detector"]
+        for role in ("detector", START_UP):
+            self._meter[role] += meter[role]
         return looks
 
     def _detect(self, request: DetectRequest, meter: Meter) -> Looks:

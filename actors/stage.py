@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from afss.engine import privacy
 from afss.engine.errors import describe
 
+START_UP = "start-up"
 REAL_HOME = "AFSS_REAL_HOME"
 
 
@@ -15,6 +16,8 @@ class Answer(NamedTuple):
     reply: Any
     error: str | None
     cpu_seconds: float
+    is_first: bool
+    """Then `cpu_seconds` is all that the process has spent, which was on starting up."""
 
 
 def settle_in() -> None:
@@ -29,6 +32,7 @@ class StageActor:
 
     def __init__(self) -> None:
         settle_in()
+        self._is_first = True
 
     def ready(self, *setup: Any) -> None:
         """Returns once the actor can work."""
@@ -40,7 +44,9 @@ class StageActor:
             reply, error = self._work(request), None
         except Exception as problem:
             reply, error = None, describe(problem)
-        return pickle.dumps(Answer(reply, error, time.thread_time() - started), protocol=5)
+        is_first, self._is_first = self._is_first, False
+        spent = time.process_time() if is_first else time.thread_time() - started
+        return pickle.dumps(Answer(reply, error, spent, is_first), protocol=5)
 
     def _work(self, request: Any) -> Any:
         raise NotImplementedError

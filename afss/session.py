@@ -10,6 +10,7 @@ from importlib.metadata import version
 from math import inf
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from afss.actors.stage import START_UP
 from afss.answers.events import Event
 from afss.answers.hub import Answers
 from afss.cameras import PlannedCamera, model_for, plan_cameras
@@ -66,7 +67,7 @@ class Session:
         self._listeners: list[Callable[[Event], None]] = []
         self._stop_requested = threading.Event()
         self._started_at: float | None = None
-        self._elapsed = self._summary_due = 0.0
+        self._elapsed = self._summary_due = self._start_up_cpu_seconds = 0.0
         self._error: str | None = None
         self._overload = OverloadNotice()
         self._iterator: weakref.ref[Generator[Any]] | None = None
@@ -109,6 +110,7 @@ class Session:
                 **self.config.model_dump(mode="json", include=shared),
             },
             "seconds": round(self._elapsed, 3),
+            "actor_start_up_cpu_seconds": round(self._start_up_cpu_seconds, 3),
             "error": self._error,
             "cameras": {
                 name: {
@@ -214,6 +216,7 @@ class Session:
             if status.state.is_final:
                 self.folder.finish(status.name)
         events = self.answers.take(self.running[status.name], report.condition, outcome)
+        self._start_up_cpu_seconds += report.cpu_seconds.pop(START_UP, 0)
         for role, seconds in {**report.cpu_seconds, "output": time.thread_time() - started}.items():
             status.cpu_seconds[role] += seconds
         return [*results, *events]

@@ -107,13 +107,11 @@ def cost(
     clips: list[Clip], settings: dict[str, Any], work: Path, seconds: float, rounds: int
 ) -> str:
     layouts: dict[str, dict[str, Any]] = {"None": {}, "Ten of each": TEN_OF_EACH}
-    start_up = None
     costs: dict[str, list[dict[str, float]]] = {name: [] for name in layouts}
     # In turns and less one start-up, so that the machine's drift and noise fall on both.
     for _ in range(rounds):
         for name, layout in layouts.items():
-            run = measure(clips, settings, seconds, work / "cost", layout, start_up=start_up)
-            start_up = run.start_up
+            run = measure(clips, settings, seconds, work / "cost", layout)
             costs[name].append(run.cost_by_role())
     whole = {name: [sum(roles.values()) for roles in costs[name]] for name in layouts}
     own = {
@@ -144,7 +142,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", default=FIXED_CLIPS, metavar="CLIP")
     parser.add_argument("--seconds", type=float, default=120)
     parser.add_argument("--rounds", type=int, default=3, help="0 leaves the cost out")
-    parser.add_argument("--work", type=Path, default=Path("/tmp/bench"))
+    parser.add_argument("--work", type=Path, default=Path(".benchmarks").absolute())
     parser.add_argument("--out", type=Path, default=FIGURES / "answers.md")
     options = parser.parse_args()
     clips = [Clip(options.clips.absolute() / f"{name}.mp4") for name in options.only]

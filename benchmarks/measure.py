@@ -8,9 +8,9 @@ import shutil
 import subprocess
 import sys
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,38 +22,26 @@ SHARED = Path(__file__).parents[2] / "shared"
 FIGURES = Path(__file__).parents[1] / "docs" / "figures"
 _SAMPLE_SECONDS = 0.1
 _SAMPLES_PER_MEMORY_READING = 15
-# Long enough for every actor to start and do its first work.
-_TOKEN_SECONDS = 4.0
-
-
-@dataclass
-class Execution:
-    cpu_seconds: dict[str, float]
-    peak_mb: float
-    first_result_seconds: float | None
-    out: Path
-    summary: dict[str, Any]
-
-    def work_seconds(self) -> dict[str, float]:
-        """CPU inside the engine's own functions, by role. All the rest is Ray's."""
-        totals: Counter[str] = Counter()
-        for camera in self.summary["cameras"].values():
-            totals.update(camera["cpu_seconds"])
-        return dict(totals)
 
 
 @dataclass
 class Measurement:
-    run: Execution
-    start_up: Execution
-    """The same command on the first seconds of each camera."""
-    video_seconds: float
+    cpu_seconds: dict[str, float]
+    start_up_seconds: float
+    """The CPU of each actor until its first answer, and of the rest until the first result."""
+    peak_mb: float
+    first_result_seconds: float
+    out: Path
+    summary: dict[str, Any]
+    video_seconds: float = 0.0
 
     def cost_by_role(self) -> dict[str, float]:
-        """CPU milliseconds per second of video, less start-up."""
-        work, idle_work = self.run.work_seconds(), self.start_up.work_seconds()
-        seconds = {role: spent - idle_work.get(role, 0) for role, spent in work.items()}
-        total = sum(self.run.cpu_seconds.values()) - sum(self.start_up.cpu_seconds.values())
+        """CPU milliseconds per second of video. All outside the engine's own functions is Ray's."""
+        seconds: dict[str, float] = defaultdict(float)
+        for camera in self.summary["cameras"].values():
+            for role, spent in camera["cpu_seconds"].items():
+                seconds[role] += spent
+        total = sum(self.cpu_seconds.values()) - self.start_up_seconds
         seconds["Ray"] = total - sum(seconds.values())
         return {role: 1000 * spent / self.video_seconds for role, spent in seconds.items()}
 
@@ -71,28 +59,27 @@ def command_for(config: Mapping[str, Any], out: Path) -> list[str]:
     return [sys.executable, "-m", "afss", "run", "--config", str(path), "--out", str(out)]
 
 
-def execute(config: Mapping[str, Any], out: Path) -> Execution:
+def execute(config: Mapping[str, Any], out: Path) -> Measurement:
     command = command_for(config, out)
-    started, first_result, peak, samples = time.monotonic(), None, 0.0, 0
+    started, first_result, peak, samples = time.monotonic(), 0.0, 0.0, 0
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        usage = TreeUsage(process.pid)
+        usage, before_result = TreeUsage(process.pid), {}
         while process.poll() is None:
             usage.sample()
             samples += 1
             if not samples % _SAMPLES_PER_MEMORY_READING:
                 peak = max(peak, usage.memory_mb())
-            if first_result is None and any(out.glob("*/tracks.jsonl")):
+            if not first_result and any(out.glob("*/tracks.jsonl")):
                 first_result = time.monotonic() - started
+            elif not first_result:
+                before_result = usage.cpu_by_process()
             time.sleep(_SAMPLE_SECONDS)
     if process.returncode:
         raise RuntimeError(f"{' '.join(command)} failed")
-    return Execution(
-        usage.cpu_seconds(),
-        peak,
-        first_result,
-        out,
-        json.loads((out / "summary.json").read_bytes()),
-    )
+    summary = json.loads((out / "summary.json").read_bytes())
+    start_up = summary["actor_start_up_cpu_seconds"]
+    start_up += sum(spent for member, spent in before_result.items() if not usage.is_actor(member))
+    return Measurement(usage.cpu_seconds(), start_up, peak, first_result, out, summary)
 
 
 def measure(
@@ -102,29 +89,18 @@ def measure(
     work: Path,
     camera_settings: Mapping[str, Any] | None = None,
     copies: int = 1,
-    start_up: Execution | None = None,
 ) -> Measurement:
     """The clips as simultaneous cameras, each looped to `seconds`. Results are in `work/out`."""
-
-    def run(length: float, out: str) -> Execution:
-        cameras = {
-            clip.name + (f"-{copy}" if copy else ""): {
-                "source": looped(clip, length, work),
-                **(camera_settings or {}),
-            }
-            for clip in clips
-            for copy in range(copies)
+    cameras = {
+        clip.name + (f"-{copy}" if copy else ""): {
+            "source": looped(clip, seconds, work),
+            **(camera_settings or {}),
         }
-        ray = {"parallel_files": len(cameras)}
-        return execute({**settings, "cameras": cameras, "ray": ray}, work / out)
-
-    if start_up is None:
-        attempts = [run(_TOKEN_SECONDS, "start-up") for _ in range(3 if copies == 1 else 1)]
-        start_up = sorted(attempts, key=lambda one: sum(one.cpu_seconds.values()))[
-            len(attempts) // 2
-        ]
-    video_seconds = (seconds - _TOKEN_SECONDS) * len(clips) * copies
-    return Measurement(run(seconds, "out"), start_up, video_seconds)
+        for clip in clips
+        for copy in range(copies)
+    }
+    config = {**settings, "cameras": cameras, "ray": {"parallel_files": len(cameras)}}
+    return replace(execute(config, work / "out"), video_seconds=seconds * len(cameras))
 
 
 def machine() -> str:

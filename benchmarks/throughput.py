@@ -15,7 +15,6 @@ from afss.engine.geometry import Array
 from benchmarks.clips import Clip, ClipSet, find_sets, looped, variant
 from benchmarks.measure import (
     SHARED,
-    Execution,
     Measurement,
     add_common_arguments,
     execute,
@@ -67,7 +66,6 @@ def comparison(stock: Row, rows: list[Row]) -> str:
 class Bench:
     def __init__(self, options: argparse.Namespace) -> None:
         self._options, self._sets = options, find_sets(options.clips)
-        self._start_ups: dict[object, Execution] = {}
         self._fixed_rows: dict[tuple[float, ClipSet], Row] = {}
         self._peer, self._default = cache(self._measure_peer), cache(self._measure_default)
 
@@ -127,9 +125,7 @@ class Bench:
             shares = (
                 f"{costs[role]:.1f} ({costs[role] / measurement.cost:.0%})" for role in headings
             )
-            rows.append(
-                [clips.name, *shares, f"{sum(measurement.start_up.cpu_seconds.values()):.1f} s"]
-            )
+            rows.append([clips.name, *shares, f"{measurement.start_up_seconds:.1f} s"])
         return "CPU by role, in ms per video second\n\n" + table(
             ["Set", *headings, "Start-up CPU"], rows
         )
@@ -200,7 +196,7 @@ class Bench:
                 copies=copies,
             )
             scaling.append(
-                [len(labelled.clips) * copies, f"{run.cost:.1f}", f"{run.run.peak_mb:.0f} MB"]
+                [len(labelled.clips) * copies, f"{run.cost:.1f}", f"{run.peak_mb:.0f} MB"]
             )
         return (
             "Start-up, memory and scaling\n\n"
@@ -233,15 +229,11 @@ class Bench:
         options = self._options
         settings = {"model": options.model, "classes": clips.classes, **settings}
         prepare_model(str(settings["model"]))
-        kind = clips.name, settings["model"]
-        run = measure(
-            clips.clips, settings, options.seconds, options.work, start_up=self._start_ups.get(kind)
-        )
-        self._start_ups[kind] = run.start_up
+        run = measure(clips.clips, settings, options.seconds, options.work)
         runner, scores = PeerRunner(settings["model"], options.work), {}
         for clip in clips.clips:
-            tracks = read_tracks(run.run.out / clip.name / "tracks.txt")
-            frames = run.run.summary["cameras"][clip.name]["frames"]
+            tracks = read_tracks(run.out / clip.name / "tracks.txt")
+            frames = run.summary["cameras"][clip.name]["frames"]
             scores[clip.name] = self._score(
                 passes(tracks, clip, frames), clip, clips, runner, frames
             )

@@ -48,6 +48,12 @@ class TreeUsage:
             totals[self._roles.get(process, "ray")] += seconds
         return dict(totals)
 
+    def cpu_by_process(self) -> dict[psutil.Process, float]:
+        return dict(self._cpu)
+
+    def is_actor(self, process: psutil.Process) -> bool:
+        return self._roles.get(process) in ROLES
+
     def memory_mb(self) -> float:
         """Proportional set size, which counts shared pages once."""
         total = 0

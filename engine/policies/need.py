@@ -24,6 +24,8 @@ _STILL_SURVEY_FACTOR = 3.0
 _HABIT_SECONDS = 2.0
 _HABIT_FADE_SECONDS = 30.0
 _NO_HINDSIGHT_EXTRA, _USEFUL_HINDSIGHT_SECONDS = 0.7, 0.5
+# Where little changes, regions are small and a closer look costs little.
+_SPARSE_SHARE, _SPARSE_ZOOM_FACTOR = 0.1, 1.4
 _NOVEL_CELLS = 3.0
 _TRACK_RATE = 0.5
 _SPEED_WEIGHT = 0.1
@@ -165,8 +167,9 @@ class NeedPolicy:
             np.concatenate([zooms[involved], patch_zooms]),
             size,
         )
-        regions = tuple(r if r.zoom else r._replace(zoom=self._zoom) for r in regions)
-        return Decision(Action.FULL, regions, self._zoom, self._spend())
+        closer = _SPARSE_ZOOM_FACTOR if change.mean() < _SPARSE_SHARE else 1
+        regions = tuple(r._replace(zoom=closer * (r.zoom or self._zoom)) for r in regions)
+        return Decision(Action.FULL, regions, closer * self._zoom, self._spend())
 
     def _spend(self) -> float:
         """Start afresh after a look. Returns the need that it met."""
