@@ -17,6 +17,7 @@ from afss.actors.link import Link, Meter
 from afss.actors.pool import DetectorPool, PoolClient
 from afss.actors.stage import START_UP, settle_in
 from afss.engine.camera import Camera
+from afss.engine.cores import usable_cores
 from afss.engine.detectors.canvas import InputSizes
 from afss.engine.errors import describe
 from afss.engine.feeds.batch import Batch, Condition, State
@@ -162,7 +163,9 @@ class CaptureActor:
         sampler = Sampler(camera, self._sizes.long_side)
         if camera.source.is_live:
             return live_batches(camera, sampler, checkpoint.frame, checkpoint.time, self._turns)
-        return recorded_batches(camera, sampler, checkpoint.frame)
+        # Many files keep the cores busy by themselves, and reading ahead would only cost memory.
+        most = 2 * usable_cores()
+        return recorded_batches(camera, sampler, checkpoint.frame, lambda: len(self._stops) <= most)
 
     def _follow(
         self,

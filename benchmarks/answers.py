@@ -108,7 +108,7 @@ def cost(
 ) -> str:
     layouts: dict[str, dict[str, Any]] = {"None": {}, "Ten of each": TEN_OF_EACH}
     costs: dict[str, list[dict[str, float]]] = {name: [] for name in layouts}
-    # In turns and less one start-up, so that the machine's drift and noise fall on both.
+    # In turns, so that the machine's drift and noise fall on both.
     for _ in range(rounds):
         for name, layout in layouts.items():
             run = measure(clips, settings, seconds, work / "cost", layout)
