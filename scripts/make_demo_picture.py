@@ -1,4 +1,4 @@
-"""Makes the README's picture: one frame of `afss demo --preset accurate`, with its tracks.
+"""Makes the README's picture: one frame of `afss demo`, with its tracks.
 
 Usage: `python scripts/make_demo_picture.py [FILE]`
 """
@@ -18,7 +18,7 @@ from afss.outputs.video import draw_tracks
 from afss.results import FrameResult
 from afss.session import Session
 
-PRESET = "accurate"
+PRESET = "balanced"
 SECONDS, FRAME, TRAIL_FRAMES = 7, 125, 20
 MAX_BYTES = 150_000
 
