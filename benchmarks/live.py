@@ -20,7 +20,7 @@ from afss.engine.cores import usable_cores
 from afss.engine.geometry import Array
 from benchmarks.clips import Clip, find_sets, variant
 from benchmarks.live_rig import CameraLog, Trial, cameras_on_air, run_trial
-from benchmarks.measure import add_common_arguments, table, write_section
+from benchmarks.measure import add_common_arguments, add_section_choice, table, write_section
 from benchmarks.peers import STOCK, PeerRunner
 from benchmarks.scoring import against_truth, passes, read_tracks
 
@@ -274,10 +274,9 @@ def _returned_ids(log: CameraLog) -> int:
 
 
 def main() -> None:
-    names = [name for name in vars(Scenarios) if not name.startswith("_")]
     parser = argparse.ArgumentParser(description=__doc__)
     add_common_arguments(parser)
-    parser.add_argument("--only", nargs="+", choices=names, default=names)
+    names = add_section_choice(parser, Scenarios)
     parser.add_argument("--scale", type=float, default=1, help="multiplies each trial's length")
     options = parser.parse_args()
     logging.basicConfig(format="%(asctime)s %(message)s")

@@ -126,6 +126,13 @@ def add_common_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--figures", type=Path, default=FIGURES, help="where the report goes")
 
 
+def add_section_choice(parser: argparse.ArgumentParser, sections: type) -> list[str]:
+    """Add `--only`. Each public method of the class is a section; returns their names in order."""
+    names = [name for name in vars(sections) if not name.startswith("_")]
+    parser.add_argument("--only", nargs="+", choices=names, default=names)
+    return names
+
+
 def write_section(path: Path, name: str, text: str, order: Sequence[str]) -> None:
     """Replace one section of a report, so that a part can be measured again by itself."""
     parts = re.split(r"\n<!-- (\w+) -->\n", path.read_text()) if path.exists() else [""]

@@ -17,6 +17,7 @@ from benchmarks.measure import (
     SHARED,
     Measurement,
     add_common_arguments,
+    add_section_choice,
     execute,
     measure,
     table,
@@ -266,10 +267,9 @@ class Bench:
 
 
 def main() -> None:
-    names = [name for name in vars(Bench) if not name.startswith("_")]
     parser = argparse.ArgumentParser(description=__doc__)
     add_common_arguments(parser)
-    parser.add_argument("--only", nargs="+", choices=names, default=names)
+    names = add_section_choice(parser, Bench)
     parser.add_argument("--seconds", type=float, default=120, help="each camera's length")
     parser.add_argument(
         "--other-models", type=Path, nargs="*", default=list(SHARED.glob("models/yolo11n.pt"))
