@@ -24,7 +24,8 @@ import numpy as np
 import torch
 
 from afss.demo import scenes
-from afss.demo.scenes import CLASSES, SCENES, Image
+from afss.demo.drawing import CLASSES, Box, Image, draw_background, draw_object
+from afss.demo.scenes import SCENES
 from afss.engine.privacy import isolate_ultralytics
 
 # Ultralytics reads its settings on import, so it is imported only inside functions, after this.
@@ -80,7 +81,7 @@ class Frame:
     owners: Image
     """For each pixel, the number of the object that shows there, from 1; 0 for background."""
     classes: list[int]
-    boxes: list[scenes.Box]
+    boxes: list[Box]
     areas: list[int]
 
 
@@ -114,7 +115,7 @@ def random_frame(background: Image, looks: list[int], rng: np.random.Generator) 
         before = image.copy()
         upright = [*(centre - half), *(centre + half)]
         look = looks[rng.integers(len(looks))]
-        box = scenes.draw_object(image, CLASSES[index], upright, look, angle)
+        box = draw_object(image, CLASSES[index], upright, look, angle)
         x1, y1, x2, y2 = (max(0, round(edge)) for edge in box)
         covered = cv2.absdiff(image[y1:y2, x1:x2], before[y1:y2, x1:x2]).any(axis=2)
         frame.owners[y1:y2, x1:x2][covered] = number
@@ -135,7 +136,7 @@ def random_frame(background: Image, looks: list[int], rng: np.random.Generator) 
 def random_pool(rng: np.random.Generator) -> list[Frame]:
     # Backgrounds and looks are slow to draw, so the frames of one pool share a few of them.
     seeds = rng.integers(FIRST_TRAINING_SEED, 2**31, 96).tolist()
-    backgrounds = [scenes.draw_background(FRAME_SIZE, seed) for seed in seeds[:16]]
+    backgrounds = [draw_background(FRAME_SIZE, seed) for seed in seeds[:16]]
     pool = [
         random_frame(backgrounds[index % len(backgrounds)], seeds, rng)
         for index in range(FRAMES_PER_POOL)

@@ -19,6 +19,8 @@ from afss.answers.intervals import clock_marks
 from afss.answers.store import Store
 from afss.cli import app
 from afss.config_file import load_config
+from afss.demo.drawing import draw_background, draw_object
+from afss.demo.scenes import write_video
 from afss.engine.errors import AfssError, UsageError
 from afss.engine.feeds.batch import State
 from afss.outputs.disk import Retention
@@ -246,8 +248,6 @@ def test_bad_settings_name_their_cause_and_no_secret(settings, cause):
 
 
 def test_a_real_run_counts_the_truth_once_though_its_actors_are_killed(tmp_path, demo_model):
-    from afss.demo.scenes import draw_background, draw_object, write_video
-
     def images():
         """A car drives to the right, then a ball rolls to the left."""
         background = draw_background((640, 360), 1)

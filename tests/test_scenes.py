@@ -5,15 +5,8 @@ import cv2
 import numpy as np
 import pytest
 
-from afss.demo.scenes import (
-    CLASSES,
-    SCENES,
-    Scene,
-    draw_background,
-    draw_object,
-    write_scene,
-    write_video,
-)
+from afss.demo.drawing import CLASSES, draw_background, draw_object
+from afss.demo.scenes import SCENES, Scene, write_scene, write_video
 
 
 def motion_scores(name, seconds):

@@ -9,7 +9,7 @@ import numpy as np
 
 from afss.cameras import plan_cameras
 from afss.config_file import load_config
-from afss.demo.scenes import draw_background, draw_object
+from afss.demo.drawing import draw_background, draw_object
 from afss.engine.detectors.store import prepare_model
 from afss.engine.inline import run_inline
 from afss.engine.video.decoding import decoded
