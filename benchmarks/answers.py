@@ -15,12 +15,11 @@ from afss.answers.config import LayoutConfig
 from afss.engine.analytics.watcher import Watcher
 from afss.engine.geometry import Array, areas, clipped
 from afss.engine.records import Moment, Settled
+from afss.mot import read_mot
 from benchmarks.clips import Clip
-from benchmarks.measure import FIGURES, execute, machine, measure, table
+from benchmarks.measure import FIGURES, SHARED, execute, machine, measure, table
 from benchmarks.peers import STOCK, PeerRunner
-from benchmarks.scoring import read_tracks
 
-SHARED = Path(__file__).parents[2] / "shared"
 FIXED_CLIPS = ("mot17-09", "pets09", "tud-stadtmitte")
 GRID = {
     **{f"x{step}": [[step / 10, 0], [step / 10, 1]] for step in range(1, 10)},
@@ -61,8 +60,8 @@ def counts_of(tracks: Array, clip: Clip) -> Counts:
 
 def true_tracks(clip: Clip) -> Array:
     assert clip.truth
-    flags = np.loadtxt(clip.truth, delimiter=",", usecols=(6, 7), ndmin=2)
-    return read_tracks(clip.truth)[(flags == 1).all(axis=1)]
+    rows = read_mot(clip.truth)
+    return rows[(rows[:, 6:8] == 1).all(axis=1), :6]
 
 
 def reported_counts(camera: dict[str, Any]) -> Counts:

@@ -18,11 +18,10 @@ from afss.engine import privacy
 from afss.engine.detectors.store import prepare_model
 from benchmarks import paper_plots, paper_tables, paper_timing
 from benchmarks.clips import Clip, find_sets
-from benchmarks.measure import FIGURES, machine
+from benchmarks.measure import FIGURES, SHARED, machine
 from benchmarks.paper_runs import Rig
 from benchmarks.paper_tables import SWEEP_HIGHS, SWEEP_INTERVALS, Trials
 
-_SHARED = Path(__file__).parents[2] / "shared"
 _BALANCED = {"preset": "paper-balanced"}
 # The first is the reference for clips without ground truth.
 CONFIGURATIONS: dict[str, dict[str, Any]] = {
@@ -58,8 +57,8 @@ def run_set(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--clips", type=Path, default=_SHARED / "clips")
-    parser.add_argument("--model", type=Path, default=_SHARED / "models" / "yolov8n.pt")
+    parser.add_argument("--clips", type=Path, default=SHARED / "clips")
+    parser.add_argument("--model", type=Path, default=SHARED / "models" / "yolov8n.pt")
     parser.add_argument("--frames", type=int, default=250, help="from the start of each clip")
     parser.add_argument("--backbones", default="nslx", help="sizes of YOLOv8 to time")
     parser.add_argument("--out", type=Path, default=FIGURES)

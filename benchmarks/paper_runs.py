@@ -18,7 +18,6 @@ import numpy as np
 from afss.accuracy import MIN_OVERLAP, Accuracy, score, track_rows
 from afss.cameras import plan_cameras
 from afss.config_file import load_config
-from afss.demo.cameras import read_truth
 from afss.engine.detectors.head import head_of
 from afss.engine.detectors.model import Model
 from afss.engine.detectors.runtime import ov, read_graph
@@ -30,9 +29,9 @@ from afss.engine.stages.detecting import DetectRequest, Looks
 from afss.engine.tracking.association import assign
 from afss.engine.video.files import open_recording
 from afss.engine.video.runs import Sampler
+from afss.mot import read_mot
 from afss.results import FrameResult, frame_results
 from benchmarks.clips import Clip
-from benchmarks.scoring import read_tracks
 
 Result = TypeVar("Result")
 PAPER_GFLOPS = {Action.FULL: 165.7, Action.WARP: 3.5, Action.SKIP: 0.01}
@@ -99,9 +98,8 @@ class Rig:
         self._truth: Array | None = None
         self._distractors = np.empty((0, 6))
         if clip.truth:
-            columns = np.loadtxt(clip.truth, delimiter=",", ndmin=2)
-            # The synthetic scenes count pixels from 0, and MOTChallenge from 1.
-            rows = (read_truth if classes is None else read_tracks)(clip.truth)
+            columns = read_mot(clip.truth)
+            rows = columns[:, :6]
             early = rows[:, 0] <= len(self._frames)
             self._truth = rows[early & (columns[:, 6] == 1) & (columns[:, 7] == 1)]
             self._distractors = rows[early & np.isin(columns[:, 7], _DISTRACTOR_CLASSES)]

@@ -1,14 +1,12 @@
-"""Accuracy: TrackEval against ground truth, and agreement with a reference where there is none."""
+"""Accuracy against ground truth, by TrackEval."""
 
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
-from afss.bench.agreement import MIN_TRACK_SECONDS as MIN_TRACK_SECONDS
-from afss.bench.agreement import against_reference as against_reference
-from afss.bench.agreement import found_tracks as found_tracks
 from afss.engine.geometry import Array
+from afss.mot import read_mot
 from benchmarks.clips import Clip
 
 Scores = dict[str, float]
@@ -16,12 +14,7 @@ Scores = dict[str, float]
 
 def read_tracks(path: Path) -> Array:
     """A MOTChallenge file as rows of `[frame, id, x1, y1, x2, y2]`."""
-    if not path.stat().st_size:
-        return np.empty((0, 6))
-    rows = np.loadtxt(path, delimiter=",", ndmin=2)[:, :6]
-    rows[:, 2:4] -= 1
-    rows[:, 4:] += rows[:, 2:4]
-    return rows
+    return read_mot(path)[:, :6]
 
 
 def passes(tracks: Array, clip: Clip, frames: int) -> list[Array]:

@@ -11,6 +11,7 @@ import afss
 from afss.actors.cluster import prune_logs
 from afss.cameras import plan_cameras
 from afss.config_file import load_config
+from afss.mot import read_truth
 from afss.outputs.folder import ResultsFolder
 
 
@@ -70,6 +71,14 @@ def test_after_a_power_cut_numbers_go_on_and_a_torn_line_harms_no_other(tmp_path
     folder.write("gate", results(frame + 1, 1))
     assert min(frame, track_id) >= 100
     assert frames_in(after) == [*range(1, 101), frame + 1]
+
+
+def test_mot_text_reads_back_even_as_a_spreadsheet_saves_it(tmp_path):
+    folder, _ = opened(tmp_path)
+    folder.write("gate", results(1, 2))
+    path = tmp_path / "gate" / "tracks.txt"
+    path.write_text(f"{path.read_text()}3,1,1,1,5,5,0,-1,-1,-1\n", "utf-8-sig", newline="\r\n")
+    assert read_truth(path).tolist() == [[1, 1, 1, 2, 3, 4], [2, 2, 1, 2, 3, 4]]
 
 
 def test_two_runs_cannot_share_a_folder(tmp_path):

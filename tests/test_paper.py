@@ -15,7 +15,6 @@ import afss
 from afss.accuracy import score, track_rows
 from afss.cameras import model_for, plan_cameras
 from afss.config_file import load_config
-from afss.demo.cameras import read_truth
 from afss.demo.scenes import SCENES
 from afss.engine.camera import WARP_LONG_SIDE
 from afss.engine.components import build
@@ -35,6 +34,7 @@ from afss.engine.video.picture import Picture
 from afss.engine.video.runs import Sampler
 from afss.engine.warpers.shifting import overlap_error_bound, phase_shift, sampled
 from afss.engine.weights import load_weights, save_weights
+from afss.mot import read_truth
 from afss.presets import PAPER_PRESETS
 from afss.results import frame_results
 from tests.support import DEMO_MODEL, run_afss

@@ -7,6 +7,7 @@ import pytest
 
 from afss.demo.drawing import CLASSES, draw_background, draw_object
 from afss.demo.scenes import SCENES, Scene, write_scene, write_video
+from afss.mot import read_truth
 
 
 def motion_scores(name, seconds):
@@ -87,7 +88,8 @@ def test_written_scene_is_camera_like_video_with_mot_truth(tmp_path):
     rows = np.loadtxt(labels, delimiter=",")
     assert rows.shape == (90, 9) and (rows[:, 6:] == 1).all()
     assert rows[:2, :2].tolist() == [[1, 1], [1, 2]]
-    assert rows[:2, 2:4] + rows[:2, 4:6] == pytest.approx(truth.boxes[:, 2:], abs=0.02)
+    assert rows[:2, 2:4] == pytest.approx(truth.boxes[:, :2] + 1, abs=0.01)
+    assert read_truth(labels)[:2, 2:] == pytest.approx(truth.boxes, abs=0.02)
 
 
 @pytest.mark.parametrize("images", [[], [np.zeros((33, 32, 3), np.uint8)]])

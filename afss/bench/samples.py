@@ -1,7 +1,6 @@
 """Short copies of the cameras' video, so that every preset sees the same frames."""
 
 import time
-import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -10,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import av
-import numpy as np
 
 from afss.cameras import PlannedCamera
 from afss.engine.errors import SourceError, UsageError
@@ -19,10 +17,10 @@ from afss.engine.video.decoding import nominal_fps, video_stream
 from afss.engine.video.files import open_file
 from afss.engine.video.receiver import TIMEOUT_SECONDS, explain, open_live
 from afss.engine.video.sources import Kind
+from afss.mot import read_truth
 
 MAX_SAMPLES = 16
 MAX_SAMPLE_BYTES = 500_000_000
-_MAX_TRUTH_BYTES = 100_000_000
 _NO_TIMESTAMPS: Any = av.format.Flags.no_timestamps.value
 _MILLISECOND = Fraction(1, 1000)
 
@@ -61,25 +59,6 @@ def take_samples(
         plan.probe()
     with ThreadPoolExecutor(MAX_SAMPLES) as pool:
         return list(pool.map(lambda plan: _sample(plan, seconds, folder, truth), chosen))
-
-
-def read_truth(path: Path) -> Array:
-    """A MOTChallenge file as rows of `[frame, id, x1, y1, x2, y2]`, less those marked to ignore."""
-    try:
-        if path.stat().st_size > _MAX_TRUTH_BYTES:
-            raise UsageError(f"{path} is over the limit of 100 MB for ground truth")
-        with warnings.catch_warnings(action="ignore"):
-            rows = np.loadtxt(path, delimiter=",", ndmin=2)
-        if rows.shape[1] < 6 or not np.isfinite(rows).all():
-            raise ValueError
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    except ValueError:
-        raise UsageError(f"{path} should hold lines of frame,id,left,top,width,height") from None
-    rows = rows[rows[:, 6] != 0, :6] if rows.shape[1] > 6 else rows
-    rows[:, 2:4] -= 1
-    rows[:, 4:] += rows[:, 2:4]
-    return rows
 
 
 def _is_file(plan: PlannedCamera) -> bool:

@@ -3,12 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from afss.config import Config
 from afss.config_file import load_config
 from afss.demo.scenes import SCENES, write_scene
-from afss.engine.geometry import Array
 
 MODEL = Path(__file__).with_name("demo.pt")
 CAMERAS = ("low", "medium", "fast", "mixed")
@@ -22,10 +19,3 @@ def demo_config(folder: Path, seconds: float, **settings: Any) -> Config:
     for name in CAMERAS:
         write_scene(SCENES[name], folder, seconds)
     return config
-
-
-def read_truth(path: Path) -> Array:
-    """What `write_scene` wrote, as rows of `[frame, id, x1, y1, x2, y2]`."""
-    rows = np.loadtxt(path, delimiter=",", ndmin=2)[:, :6]
-    rows[:, 4:] += rows[:, 2:4]
-    return rows

@@ -12,9 +12,10 @@ from rich.table import Table
 from rich.text import Text
 
 from afss.accuracy import score, track_rows
-from afss.demo.cameras import CAMERAS, read_truth
+from afss.demo.cameras import CAMERAS
 from afss.demo.scenes import SCENES
 from afss.engine.geometry import Array, Size, to_centred
+from afss.mot import read_truth
 from afss.outputs.folder import SUMMARY_FILE
 from afss.outputs.formats import read_results
 from afss.outputs.video import VIDEO_FILE

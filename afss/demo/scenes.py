@@ -115,7 +115,7 @@ def write_video(path: str | Path, images: Iterable[Image], fps: float = 25) -> N
 def write_scene(scene: Scene, folder: str | Path, seconds: float) -> tuple[Path, Path]:
     """Write NAME.mp4 and NAME.gt.txt, and return both paths.
 
-    The truth has MOT17's nine columns. Frames count from 1, and the top left corner is (0, 0).
+    The truth has MOT17's nine columns. Frames and pixels count from 1, as in `tracks.txt`.
     Class and visibility are always 1, so that MOT tools score every object.
     """
     Path(folder).mkdir(parents=True, exist_ok=True)
@@ -125,7 +125,7 @@ def write_scene(scene: Scene, folder: str | Path, seconds: float) -> tuple[Path,
     def images() -> Iterator[Image]:
         for number, (image, truth) in enumerate(scene.frames(seconds), start=1):
             for identity, (x1, y1, x2, y2) in zip(truth.ids, truth.boxes.tolist(), strict=True):
-                box = f"{x1:.2f},{y1:.2f},{x2 - x1:.2f},{y2 - y1:.2f}"
+                box = f"{x1 + 1:.2f},{y1 + 1:.2f},{x2 - x1:.2f},{y2 - y1:.2f}"
                 rows.append(f"{number},{identity},{box},1,1,1\n")
             yield image
 
