@@ -23,6 +23,8 @@ from afss.engine.errors import describe
 from afss.engine.feeds.batch import Batch, Condition, State
 from afss.engine.feeds.live import live_batches
 from afss.engine.feeds.recorded import recorded_batches
+from afss.engine.feeds.shedding import Shedder
+from afss.engine.feeds.turns import Turns
 from afss.engine.pipeline import Checkpoint, Outcome, Pipeline, Stages
 from afss.engine.video.runs import Sampler
 
@@ -101,7 +103,8 @@ class CaptureActor:
         )
         self._outbox = Outbox()
         self._start_up = [time.process_time()]
-        self._turns = threading.Semaphore(len(shared.detectors) + _SPARE_TURNS)
+        self._turns = Turns(len(shared.detectors) + _SPARE_TURNS)
+        self._shedder = Shedder()
         self._stops: dict[str, threading.Event] = {}
         self._updates: dict[str, Camera] = {}
         self._watched_until: dict[str, float] = {}
@@ -162,7 +165,9 @@ class CaptureActor:
     def _batches(self, camera: Camera, checkpoint: Checkpoint) -> Generator[Batch]:
         sampler = Sampler(camera, self._sizes.long_side)
         if camera.source.is_live:
-            return live_batches(camera, sampler, checkpoint.frame, checkpoint.time, self._turns)
+            return live_batches(
+                camera, sampler, checkpoint.frame, checkpoint.time, self._turns, self._shedder
+            )
         # Many files keep the cores busy by themselves, and reading ahead would only cost memory.
         most = 2 * usable_cores()
         return recorded_batches(camera, sampler, checkpoint.frame, lambda: len(self._stops) <= most)
@@ -186,6 +191,7 @@ class CaptureActor:
                 outcome = None
                 if batch.run:
                     outcome = pipeline.process(batch.run, batch.settle_before, batch.lag)
+                    batch.detector_seconds = outcome.detector_seconds
                 if outcome or batch.condition.dropped or batch.condition != reported:
                     cpu_before, cpu_time = cpu_time, time.thread_time()
                     meter["capture"] += batch.cpu_seconds + cpu_time - cpu_before

@@ -50,3 +50,5 @@ class Batch:
     lag: float | None = None
     cpu_seconds: float = 0.0
     """Spent on it in other threads."""
+    detector_seconds: float = 0.0
+    """Filled in by whoever processes it."""

@@ -1,16 +1,17 @@
 """A live camera's runs. The camera sets the pace, so what cannot be done in time is dropped."""
 
 import time
+from collections import deque
 from collections.abc import Generator
 from contextlib import closing
 from math import inf
-from threading import Semaphore
 
 import av
 
 from afss.engine.camera import Camera
 from afss.engine.feeds.batch import Batch, Condition, Shedding, State
 from afss.engine.feeds.shedding import Shedder
+from afss.engine.feeds.turns import Turns
 from afss.engine.pace import Pace
 from afss.engine.video.decoding import StreamClock, decoded
 from afss.engine.video.receiver import Arrival, Connection, Receiver
@@ -25,43 +26,49 @@ _INTERVAL_WHEN = {Shedding.FRAMES: 0.33, Shedding.DECODING: 0.9}
 
 
 def live_batches(
-    camera: Camera, sampler: Sampler, after_frame: int, after_time: float, turns: Semaphore
+    camera: Camera,
+    sampler: Sampler,
+    after_frame: int,
+    after_time: float,
+    turns: Turns,
+    shedder: Shedder,
 ) -> Generator[Batch]:
     """Half of `max_delay` goes to gathering a run, and the other half to waiting for the next.
+    On a busy box, gathering takes up to all of it.
 
     Cameras take turns, and hold theirs until the batch is done. Under overload the waiting then
     happens before frames are chosen, where stale ones can still be dropped.
     """
-    period = min(camera.max_delay / 2, RUN_SECONDS)
-    decoder, shedder = (
-        LiveDecoder(sampler, after_frame, after_time, period + _MAX_BACKLOG_SECONDS),
-        Shedder(),
-    )
-    with closing(Receiver(camera.source, camera.fast_decode)) as receiver:
+    max_age = min(camera.max_delay / 2, RUN_SECONDS) + _MAX_BACKLOG_SECONDS
+    decoder = LiveDecoder(sampler, after_frame, after_time, max_age)
+    with (
+        closing(Receiver(camera.source, camera.fast_decode)) as receiver,
+        shedder.member(camera.name, camera.priority),
+    ):
         due, lag, settled_before = time.monotonic(), 0.0, -inf
         while True:
             time.sleep(max(due - time.monotonic(), 0))
             state, is_waiting = receiver.state, decoder.time > settled_before
-            has_packets = receiver.wait(0 if is_waiting and period else _IDLE_SECONDS)
+            has_packets = receiver.wait(0 if is_waiting and camera.max_delay else _IDLE_SECONDS)
             if state is State.FINISHED and not has_packets:
                 return
             state, started = State.RUNNING if has_packets else state, time.monotonic()
             with turns:
-                now = time.monotonic()
-                run = decoder.decode(receiver.take(), shedder.level, now)
+                now, shedding = time.monotonic(), shedder.level_of(camera.name, camera.priority)
+                period = min(camera.max_delay * (1 + shedder.stretch) / 2, RUN_SECONDS)
+                run = decoder.decode(receiver.take(), shedding, now)
                 error = receiver.error if state is State.OFFLINE else None
-                condition = Condition(state, error, decoder.take_dropped(), shedder.level)
+                condition = Condition(state, error, decoder.take_dropped(), shedding)
                 settled_before = decoder.time_at(now) - (camera.max_delay - period) + 1e-6
                 has_work = run.moments or is_waiting
-                yield Batch(run if has_work else None, condition, settled_before, lag)
-            pause = (
-                max(period, _SHEDDING_PERIOD) if shedder.level is not Shedding.NOTHING else period
-            )
-            now, due = time.monotonic(), now + pause
+                batch = Batch(run if has_work else None, condition, settled_before, lag)
+                yield batch
+            due = now + (period if shedding is Shedding.NOTHING else max(period, _SHEDDING_PERIOD))
             if run.moments:
+                now = time.monotonic()
                 lag = now - started
-            if has_packets:
-                shedder.update(lag, now)
+                # Dropping frames would not make a slow model faster.
+                shedder.report(max(lag - batch.detector_seconds, 0), now)
 
 
 class LiveDecoder:
@@ -81,7 +88,8 @@ class LiveDecoder:
         self._clock_lead = 0.0
         self._needs_key_frame = False
         self._pace = Pace(0)
-        self._key_at, self._key_interval = -inf, inf
+        self._key_at: float | None = None
+        self._key_intervals: deque[float] = deque(maxlen=8)
 
     def time_at(self, now: float) -> float:
         """The stream's time at a moment on the monotonic clock."""
@@ -100,9 +108,14 @@ class LiveDecoder:
             self._drop(arrival.lost_before)
             is_key = arrival.packet.is_keyframe
             if is_key:
-                self._key_interval, self._key_at = arrival.at - self._key_at, arrival.at
+                if self._key_at is not None:
+                    self._key_intervals.append(arrival.at - self._key_at)
+                self._key_at = arrival.at
             # A camera with rare key frames would fall silent for too long.
-            keys_only = shedding is Shedding.DECODING and self._key_interval < _MAX_KEY_SECONDS
+            keys_only = (
+                shedding is Shedding.DECODING
+                and max(self._key_intervals, default=inf) < _MAX_KEY_SECONDS
+            )
             if keys_only:
                 is_wanted = is_key and self._pace.is_due(arrival.at)
             else:
@@ -127,7 +140,8 @@ class LiveDecoder:
             frames = decoder.decode(arrival.packet)
             if alone:
                 # A decoder that reorders would hold this frame until more key frames come.
-                frames += decoder.decode(None)
+                # What it held from before was already counted as dropped.
+                frames = [*frames, *decoder.decode(None)][-1:]
                 decoder.flush_buffers()
         except av.FFmpegError:
             frames = []

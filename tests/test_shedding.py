@@ -1,0 +1,81 @@
+"""What live cameras give up under overload, on a simulated box."""
+
+import threading
+import time
+from collections import Counter
+from contextlib import ExitStack
+
+import pytest
+
+from afss.engine.feeds.batch import Shedding
+from afss.engine.feeds.shedding import Shedder
+from afss.engine.feeds.turns import Turns
+
+CAMERAS = {f"cam{index}": 1.0 for index in range(19)} | {"a-gate": 5.0}
+COST = {Shedding.NOTHING: 1.0, Shedding.FRAMES: 0.6, Shedding.DECODING: 0.2}
+
+
+@pytest.fixture
+def shedder():
+    with ExitStack() as members:
+        shedder = Shedder()
+        for name, priority in CAMERAS.items():
+            members.enter_context(shedder.member(name, priority))
+        yield shedder
+
+
+def levels(shedder):
+    return Counter(shedder.level_of(*camera) for camera in CAMERAS.items())
+
+
+def simulate(shedder, capacity, start, seconds):
+    """The lag climbs steeply as the load nears what the box can do. Returns the last lag."""
+    for step in range(seconds * 10):
+        load = sum(COST[level] * count for level, count in levels(shedder).items()) / capacity
+        lag = min(0.5 * load**8, 3)
+        shedder.report(lag, start + step / 10)
+    return lag
+
+
+def test_a_slight_overload_costs_a_few_cameras_and_the_important_one_last(shedder):
+    simulate(shedder, 18, 0, 120)
+    assert 3 <= levels(shedder)[Shedding.FRAMES] <= 7 and not levels(shedder)[Shedding.DECODING]
+    assert shedder.level_of("a-gate", 5.0) is Shedding.NOTHING
+
+
+def test_a_great_overload_is_mastered_in_seconds_and_forgotten_in_a_minute(shedder):
+    assert simulate(shedder, 5, 0, 8) < 1.5
+    assert not levels(shedder)[Shedding.NOTHING]
+    simulate(shedder, 40, 8, 60)
+    assert levels(shedder) == {Shedding.NOTHING: 20} and shedder.stretch == 0
+
+
+def test_a_busy_box_lengthens_runs_and_drops_nothing(shedder):
+    simulate(shedder, 21.5, 0, 60)
+    assert shedder.stretch == 1 and levels(shedder) == {Shedding.NOTHING: 20}
+
+
+def test_one_stall_is_soon_forgotten(shedder):
+    for index in range(len(CAMERAS)):
+        shedder.report(12, 100 + index / 100)
+    assert not levels(shedder)[Shedding.DECODING]
+    simulate(shedder, 40, 101, 10)
+    assert levels(shedder) == {Shedding.NOTHING: 20}
+
+
+def test_a_camera_that_returns_at_once_cannot_overtake_one_that_waits():
+    turns, order = Turns(1), []
+
+    def wait_for_a_turn():
+        with turns:
+            order.append("waiting")
+
+    with turns:
+        waiting = threading.Thread(target=wait_for_a_turn)
+        waiting.start()
+        while not turns._waiting:
+            time.sleep(0.001)
+    with turns:
+        order.append("returning")
+    waiting.join()
+    assert order == ["waiting", "returning"]
