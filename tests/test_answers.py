@@ -197,6 +197,16 @@ def test_keep_days_forgets_old_intervals_and_keeps_the_totals(tmp_path):
     assert [row["in"] for row in counts(tmp_path) if row["type"] == "line"] == ["1"]
 
 
+def test_forgotten_time_of_an_unbroken_watch_does_not_export_as_zero(tmp_path):
+    now = datetime.now().timestamp()
+    with running(events={"dir": tmp_path, "keep_days": 1 / 24}) as site:
+        site.cross(*np.arange(now - 5 * 3600, now - 3, 3).tolist())
+        wait_for(lambda: counts(tmp_path), "the first saving")
+        site.cross(now - 1)
+    rows = [row for row in counts(tmp_path, "--timezone", "UTC") if row["type"] == "line"]
+    assert "0" not in [row["in"] for row in rows[:-1]] and len(rows) <= 2
+
+
 @pytest.mark.parametrize(("day", "hours"), [("2026-03-29", 23), ("2026-10-25", 25)])
 def test_intervals_follow_daylight_saving(day, hours):
     zone = ZoneInfo("Europe/Paris")

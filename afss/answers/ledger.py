@@ -155,20 +155,20 @@ class Ledger:
         if not (self._folder and (unsaved.totals or unsaved.ends or self._outboxes)):
             return
         store, saved_ids = self._store or self._connect(self._folder), {}
+        limit = self._pruned_before
+        if self._keep_days:
+            limit = max(limit, int((time.time() - self._keep_days * 86400) // 3600 * 3600))
         with store.connection:
             store.add(unsaved.totals, unsaved.counts)
-            store.extend(unsaved.ends)
+            store.extend(unsaved.ends, self._pruned_before)
             for name, outbox in self._outboxes.items():
                 waiting, saved = outbox.waiting(), self._saved_ids[name]
                 saved_ids[name] = {parcel.id for parcel in waiting}
                 added = [parcel for parcel in waiting if parcel.id not in saved]
                 store.mirror(name, added, saved - saved_ids[name])
-            if self._keep_days:
-                limit = int((time.time() - self._keep_days * 86400) // 3600 * 3600)
-                if limit > self._pruned_before:
-                    store.forget_before(limit)
-                    self._pruned_before = limit
-        self._saved_ids = saved_ids
+            if limit > self._pruned_before:
+                store.forget_before(limit)
+        self._saved_ids, self._pruned_before = saved_ids, limit
 
     def _describe(self, error: Exception) -> str:
         cause = getattr(error, "strerror", None) or error

@@ -114,8 +114,13 @@ class Store:
             [(*key, time, *amount) for (key, time), amount in counts.items()],
         )
 
-    def extend(self, ends: Mapping[Span, float]) -> None:
-        rows = [(*span, end) for span, end in ends.items()]
+    def extend(self, ends: Mapping[Span, float], forgotten_before: float) -> None:
+        """Time whose counts were forgotten stays unwatched, or it would export as zero."""
+        rows = []
+        for (camera, is_live, start, shapes), end in ends.items():
+            start = max(start, forgotten_before) if is_live else start
+            if start <= end:
+                rows.append((camera, is_live, start, shapes, end))
         self.connection.executemany("REPLACE INTO watched VALUES (?, ?, ?, ?, ?)", rows)
 
     def mirror(self, destination: str, added: Iterable[Parcel], gone: Iterable[str]) -> None:
