@@ -6,7 +6,7 @@ import ssl
 import subprocess
 import sys
 import threading
-from base64 import b64decode
+from base64 import b64decode, b64encode
 from contextlib import contextmanager
 from getpass import getuser
 
@@ -192,6 +192,36 @@ def test_a_webhook_is_retried_in_order_and_a_rejected_event_blocks_nothing():
         with running(events={"webhook": hook.url}) as site:
             assert site.delivery("webhook")["waiting"] == 0
     assert [event["time"] for event in hook.taken] == [1, 2, 4]
+
+
+def test_a_damaged_recording_does_not_cut_delivery_short(monkeypatch):
+    monkeypatch.setattr("afss.answers.hub._STOP_SECONDS", 0)
+    with receiver() as hook, running("clip.mp4", events={"webhook": hook.url}) as site:
+        hook.answer = lambda _: threading.Event().wait(0.05) or 200
+        site.cross(1, 2, 3, 4)
+        site.turn(State.FAILED, "it is cut short")
+    assert times(hook.taken) == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("login", "headers", "sent"),
+    [
+        ("", {}, None),
+        ("", {"Authorization": "Bearer ours"}, "Bearer ours"),
+        ("me:p%40ss@", {}, f"Basic {b64encode(b'me:p@ss').decode()}"),
+    ],
+)
+def test_a_webhook_gets_its_own_login_and_never_one_from_netrc(
+    tmp_path, monkeypatch, login, headers, sent
+):
+    (tmp_path / "netrc").write_text("default login other password secret")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    with receiver() as hook:
+        webhook = {"url": hook.url.replace("//", f"//{login}"), "headers": headers}
+        with running(events={"webhook": webhook}) as site:
+            site.cross(1)
+            wait_for(lambda: hook.taken, "the event", 20)
+    assert hook.headers["Authorization"] == sent
 
 
 def test_a_webhook_over_tls_gets_its_headers_and_its_url_stays_secret(certificate, caplog):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from afss.answers.config import MqttConfig
 from afss.answers.events import Event
 from afss.answers.outbox import Destination, Outbox, Parcel
 from afss.answers.places import beside
@@ -25,12 +26,11 @@ class Delivery:
         if mqtt := events.mqtt:
             from afss.answers import mqtt as client
 
-            tls = self._tls("mqtt", mqtt.ca_file, mqtt.cert_file, mqtt.key_file)
-            destinations["mqtt"] = self.broker = client.Broker(mqtt, tls if mqtt.tls else None)
+            destinations["mqtt"] = self.broker = client.Broker(mqtt, broker_tls(config, mqtt))
         if webhook := events.webhook:
             from afss.answers.webhook import Webhook
 
-            self._tls("webhook", webhook.ca_file)
+            tls_context(config, "webhook", webhook.ca_file)
             ca_file = webhook.ca_file and beside(config, webhook.ca_file)
             destinations["webhook"] = Webhook(webhook, ca_file)
         self.outboxes = {
@@ -43,17 +43,23 @@ class Delivery:
             types = getattr(self._config.events, name).types
             outbox.put([Parcel.of(event) for event in events if event.type in types])
 
-    def _tls(
-        self, section: str, ca: Path | None, cert: Path | None = None, key: Path | None = None
-    ) -> ssl.SSLContext:
-        ca, cert, key = (path and beside(self._config, path) for path in (ca, cert, key))
-        files = f"{ca}"
-        try:
-            context = ssl.create_default_context(cafile=ca)
-            if cert:
-                files = f"{cert} with {key or 'its own key'}"
-                # An encrypted key is an error, where it would be a prompt.
-                context.load_cert_chain(cert, key, password="")
-        except OSError as error:
-            raise UsageError(f"events.{section}: cannot use {files}: {error.strerror}") from None
-        return context
+
+def tls_context(
+    config: Config, section: str, ca: Path | None, cert: Path | None = None, key: Path | None = None
+) -> ssl.SSLContext:
+    ca, cert, key = (path and beside(config, path) for path in (ca, cert, key))
+    files = f"{ca}"
+    try:
+        context = ssl.create_default_context(cafile=ca)
+        if cert:
+            files = f"{cert} with {key or 'its own key'}"
+            # An encrypted key is an error, where it would be a prompt.
+            context.load_cert_chain(cert, key, password="")
+    except OSError as error:
+        raise UsageError(f"events.{section}: cannot use {files}: {error.strerror}") from None
+    return context
+
+
+def broker_tls(config: Config, mqtt: MqttConfig) -> ssl.SSLContext | None:
+    files = mqtt.ca_file, mqtt.cert_file, mqtt.key_file
+    return tls_context(config, "mqtt", *files) if mqtt.tls else None

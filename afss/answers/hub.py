@@ -128,7 +128,8 @@ class Answers:
 
     def close(self) -> None:
         """Called at the end of the run, even if `open` was not."""
-        is_finished = all(followed.state is State.FINISHED for followed in self._cameras.values())
+        states = {followed.state for followed in self._cameras.values()}
+        is_finished = states <= {State.FINISHED, State.FAILED}
         seconds = _FINISH_SECONDS if is_finished and self._recordings else _STOP_SECONDS
         deadline = time.monotonic() + seconds
         try:

@@ -19,6 +19,16 @@ _KEEPALIVE_SECONDS = 15
 _ANSWER_SECONDS = 5.0
 
 
+def new_client(config: MqttConfig, tls: ssl.SSLContext | None, client_id: str) -> Client:
+    client = Client(CallbackAPIVersion.VERSION2, client_id)
+    if config.username:
+        password = config.password.get_secret_value() if config.password else None
+        client.username_pw_set(config.username, password)
+    if tls:
+        client.tls_set_context(tls)
+    return client
+
+
 class Broker:
     def __init__(self, config: MqttConfig, tls: ssl.SSLContext | None) -> None:
         self.label = f"the MQTT broker {config.host}:{config.port}"
@@ -31,12 +41,7 @@ class Broker:
         self._acknowledged: set[int] = set()
         # With the same ID after a reboot, the old connection's will cannot follow the new "online".
         client_id = config.client_id or f"afss{short_hash(socket.gethostname() + config.prefix)}"
-        client = self._client = Client(CallbackAPIVersion.VERSION2, client_id)
-        if config.username:
-            password = config.password.get_secret_value() if config.password else None
-            client.username_pw_set(config.username, password)
-        if tls:
-            client.tls_set_context(tls)
+        client = self._client = new_client(config, tls, client_id)
         client.will_set(f"{config.prefix}/status", b"offline", qos=1, retain=True)
         client.reconnect_delay_set(1, 10)
         client.on_connect, client.on_connect_fail = self._on_connect, self._on_connect_fail

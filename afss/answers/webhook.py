@@ -24,6 +24,9 @@ class Webhook:
 
     def open(self) -> None:
         self._session = requests.Session()
+        # Given none, requests would send a login from ~/.netrc, in place of the configured one too.
+        login = requests.utils.get_auth_from_url(self._url)
+        self._session.auth = login if any(login) else lambda request: request
 
     def send(self, parcel: Parcel) -> None:
         try:

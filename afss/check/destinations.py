@@ -8,11 +8,11 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import requests
-from paho.mqtt.client import Client
-from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
 from afss.answers.config import MqttConfig, WebhookConfig
+from afss.answers.delivery import broker_tls
+from afss.answers.mqtt import new_client
 from afss.answers.places import beside
 from afss.check.findings import DoubtError
 from afss.config import Config
@@ -24,17 +24,9 @@ _ANSWER_SECONDS = 5.0
 def try_broker(config: Config, mqtt: MqttConfig) -> str:
     """The run's own client would say "online", leave a will, and push a running service off."""
     address, replies = f"{mqtt.host}:{mqtt.port}", list[ReasonCode]()
-    client = Client(CallbackAPIVersion.VERSION2, f"afsscheck{secrets.token_hex(4)}")
+    client = new_client(mqtt, broker_tls(config, mqtt), f"afsscheck{secrets.token_hex(4)}")
     client.on_connect = lambda _, __, ___, reason, ____: replies.append(reason)
-    if mqtt.username:
-        client.username_pw_set(
-            mqtt.username, mqtt.password.get_secret_value() if mqtt.password else None
-        )
     try:
-        if mqtt.tls:
-            files = (mqtt.ca_file, mqtt.cert_file, mqtt.key_file)
-            ca, cert, key = (str(beside(config, path)) if path else None for path in files)
-            client.tls_set(ca, cert, key)
         client.connect(mqtt.host, mqtt.port or 0, keepalive=int(_ANSWER_SECONDS))
         deadline = time.monotonic() + _ANSWER_SECONDS
         while not replies and time.monotonic() < deadline and not client.loop(0.2):
