@@ -1,10 +1,13 @@
 """The results folder over months: rotation, retention, restarts and a full disk."""
 
+import errno
 import os
 import shutil
+import subprocess
 import time
 from pathlib import Path
 
+import av
 import pytest
 
 import afss
@@ -13,6 +16,9 @@ from afss.cameras import plan_cameras
 from afss.config_file import load_config
 from afss.mot import read_truth
 from afss.outputs.folder import ResultsFolder
+from afss.outputs.formats import FORMATS
+from tests.support import program
+from tests.videos import encode, staged
 
 
 def opened(path, source="rtsp://camera/1", **output):
@@ -103,6 +109,74 @@ def test_a_full_disk_fails_a_file_run_with_the_cause(tmp_path):
     with pytest.raises(afss.AfssError, match="No space left on device"):
         folder.write("gate", results(101))
     assert frames_in(tmp_path) == list(range(1, 101))
+
+
+def test_a_record_torn_at_any_byte_is_left_out(tmp_path):
+    for form in (FORMATS["jsonl"], FORMATS["msgpack"]):
+        path, first, second = tmp_path / form.file_name, *(form.encode([r]) for r in results(1, 2))
+        for length in range(len(second) - 1):
+            path.write_bytes(first + second[:length])
+            assert list(afss.read_results(path)) == results(1, 1)
+
+
+def test_the_summaries_of_many_restarts_fall_under_the_retention(tmp_path):
+    for _ in range(3):
+        folder, _ = opened(tmp_path, keep_days=1)
+        folder.write_summary({})
+        folder.close()
+        os.utime(tmp_path / "summary.json", (0, 0))
+    assert [path.name for path in tmp_path.glob("summary*")] == ["summary.json"]
+
+
+def test_a_file_that_cannot_be_deleted_stops_neither_recording_nor_retention(
+    tmp_path, monkeypatch, caplog
+):
+    def remove(path):
+        if path == stuck:
+            raise PermissionError(errno.EACCES, "Permission denied")
+        path.unlink()
+
+    monkeypatch.setattr("afss.outputs.disk.remove", remove)
+    folder, _ = opened(tmp_path, keep_gb=1e-9)
+    older, stuck = (tmp_path / f"gate/events-2020010{n}T000000.000000Z.jsonl" for n in (1, 2))
+    for path in (older, stuck):
+        path.write_text("old")
+    assert folder.write("gate", results(1))
+    assert not older.exists() and f"{stuck}: Permission denied" in caplog.text
+
+
+def test_a_camera_that_joins_does_not_append_to_the_results_of_a_recording(tmp_path):
+    folder, _ = opened(tmp_path, "gate.mp4")
+    folder.write("gate", results(1))
+    folder.close()
+    config = load_config(cameras={"gate": "rtsp://camera/1"})
+    service = ResultsFolder(tmp_path, config.output, [])
+    with pytest.raises(afss.UsageError, match="earlier results"):
+        service.begin(plan_cameras(config)[0].camera)
+
+
+def test_an_annotated_video_that_cannot_be_finished_fails_the_run(tmp_path):
+    source = encode(tmp_path / "gate.mp4", [staged(size=(64, 64))] * 3)
+    folder, _ = opened(tmp_path / "out", source, formats="video")
+    (tmp_path / "out/gate").mkdir()
+    (tmp_path / "out/gate/annotated.mp4").symlink_to(Path("/dev/null"))
+    folder.write("gate", results(1, 3))
+    (tmp_path / "out/gate/annotated.mp4").unlink()
+    with pytest.raises(afss.AfssError, match="cannot write"):
+        folder.close()
+    assert not (tmp_path / "out/.in-use").exists()
+
+
+@pytest.mark.parametrize(("matrix", "tag"), [("bt709", 1), ("smpte170m", 6)])
+def test_an_annotated_video_keeps_the_colours_of_its_source(tmp_path, matrix, tag):
+    plain, source = encode(tmp_path / "a.mp4", [staged(size=(64, 64))] * 3), tmp_path / "gate.mp4"
+    command = [program("ffmpeg"), "-v", "error", "-i", plain, "-colorspace", matrix, source]
+    subprocess.run(command, check=True)
+    folder, _ = opened(tmp_path / "out", source, formats="video")
+    folder.write("gate", results(1, 3))
+    folder.close()
+    with av.open(str(tmp_path / "out/gate/annotated.mp4")) as video:
+        assert next(video.decode()).colorspace == tag
 
 
 def test_only_the_newest_of_rays_worker_logs_are_kept(tmp_path):

@@ -1,5 +1,6 @@
 """The rules that every file in a results folder follows: whole records, rotation and retention."""
 
+import logging
 import os
 import shutil
 import time
@@ -14,6 +15,8 @@ from afss.config import OutputConfig
 _STAMP_FORMAT, _STAMP_PATTERN = "%Y%m%dT%H%M%S.%fZ", "????????T??????.??????Z"
 _ROTATED = ("tracks", "events", "snapshots")
 _RETENTION_SECONDS = 30.0
+
+log = logging.getLogger("afss")
 
 
 def append_whole(data: Mapping[Path, bytes]) -> int:
@@ -77,24 +80,34 @@ class Retention:
         self._bytes = (config.keep_gb or inf) * 1e9
         self._due = -inf if config.keep_days or config.keep_gb else inf
         self._facts: dict[Path, tuple[int, float]] = {}
+        self._failure: str | None = None
 
     def apply(self) -> None:
         if time.monotonic() < self._due:
             return
         self._due, kept_bytes = time.monotonic() + _RETENTION_SECONDS, 0
-        in_use = f"snapshots-{hour_stamp()}"
-        # What is rotated no longer changes, and there may be a great many snapshots to measure.
-        self._facts = {
-            path: self._facts.get(path) or _size_and_time(path)
-            for stem in _ROTATED
-            for path in self._folder.glob(f"*/{stem}-{_STAMP_PATTERN}*")
-            if path.name != in_use
-        }
-        for path in sorted(self._facts, key=lambda path: path.name.partition("-")[2], reverse=True):
-            size, changed_at = self._facts[path]
-            kept_bytes += size
-            if time.time() - changed_at > self._seconds or kept_bytes > self._bytes:
-                remove(path)
+        rotated = (f"*/{stem}-{_STAMP_PATTERN}*" for stem in _ROTATED)
+        patterns = [*rotated, f"summary-{_STAMP_PATTERN}.json"]
+        paths = [path for pattern in patterns for path in self._folder.glob(pattern)]
+        known, self._facts, in_use = self._facts, {}, f"snapshots-{hour_stamp()}"
+        failure = None
+        for path in sorted(paths, key=lambda path: path.name.partition("-")[2], reverse=True):
+            if path.name == in_use:
+                continue
+            try:
+                # What is rotated no longer changes, and there may be a great many snapshots.
+                size, changed_at = self._facts[path] = known.get(path) or _size_and_time(path)
+                kept_bytes += size
+                if time.time() - changed_at > self._seconds or kept_bytes > self._bytes:
+                    remove(path)
+            except FileNotFoundError:
+                # An archiver of the user's took it first.
+                continue
+            except OSError as error:
+                failure = f"cannot delete {path}: {error.strerror}"
+        if failure and failure != self._failure:
+            log.error("%s", failure)
+        self._failure = failure
 
 
 def _size_and_time(path: Path) -> tuple[int, float]:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -62,11 +62,15 @@ class ResultsFolder:
 
     def _in_the_way(self) -> list[Path]:
         paths = [] if self._is_service else [self.path / SUMMARY_FILE]
-        for camera in self._cameras.values():
-            folder = self.path / camera.name
-            if not (camera.source.is_live and (folder / RESUME_FILE).exists()):
-                paths += [folder / name for name in _CAMERA_FILES]
-        return [path for path in paths if path.exists()]
+        earlier = [path for camera in self._cameras.values() for path in self._earlier(camera)]
+        return [*filter(Path.exists, paths), *earlier]
+
+    def _earlier(self, camera: Camera) -> list[Path]:
+        """The files of an earlier run that this camera cannot go on from."""
+        folder = self.path / camera.name
+        if camera.source.is_live and (folder / RESUME_FILE).exists():
+            return []
+        return [folder / name for name in _CAMERA_FILES if (folder / name).exists()]
 
     def open(self) -> None:
         try:
@@ -83,6 +87,8 @@ class ResultsFolder:
 
     def begin(self, camera: Camera) -> tuple[int, int]:
         """The frame number and the ID from which this camera must go on."""
+        if earlier := self._earlier(camera):
+            raise UsageError(f"{earlier[0]} holds earlier results; give the camera another name")
         self._cameras[camera.name] = camera
         if not camera.source.is_live:
             return 0, 0
@@ -119,9 +125,14 @@ class ResultsFolder:
             try:
                 writer.close()
             except (OSError, av.FFmpegError) as error:
+                if not self._cameras[name].source.is_live:
+                    raise self._failure(error) from None
                 log.error("%s: %s", name, self._failure(error))
 
     def write_summary(self, summary: dict[str, Any]) -> None:
+        if self._is_service:
+            # A service that keeps restarting leaves a summary each time, and may have no results.
+            self._retention.apply()
         text = orjson.dumps(summary, option=orjson.OPT_INDENT_2)
         try:
             write_atomically(self.path / SUMMARY_FILE, text + b"\n")
@@ -130,8 +141,12 @@ class ResultsFolder:
                 raise self._failure(error) from None
 
     def close(self) -> None:
-        for name in list(self._writers):
-            self.finish(name)
+        with ExitStack() as cleanup:
+            cleanup.callback(self._unlock)
+            for name in self._writers:
+                cleanup.callback(self.finish, name)
+
+    def _unlock(self) -> None:
         if self._lock.is_locked:
             with suppress(OSError):
                 Path(self._lock.lock_file).unlink()

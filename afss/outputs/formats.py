@@ -1,8 +1,8 @@
 """The file formats of per-frame tracks."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgpack
 import orjson
@@ -52,14 +52,16 @@ def read_results(path: str | Path) -> Iterator[FrameResult]:
         raise UsageError(f"{path} is neither a .jsonl nor a .msgpack file")
     with path.open("rb") as file:
         try:
-            if path.suffix.lower() == ".msgpack":
-                yield from map(FrameResult.from_record, msgpack.Unpacker(file))
-            else:
-                lines = (
-                    line for line in file if line.rstrip().endswith(b"]}") or line.endswith(b"\n")
-                )
-                yield from (
-                    FrameResult.from_record(orjson.loads(line)) for line in lines if line.strip()
-                )
+            records = msgpack.Unpacker(file) if path.suffix.lower() == ".msgpack" else _parsed(file)
+            yield from map(FrameResult.from_record, records)
         except (ValueError, KeyError, TypeError) as error:
             raise UsageError(f"{path} does not hold AFSS results: {error}") from None
+
+
+def _parsed(lines: Iterable[bytes]) -> Iterator[Any]:
+    for line in filter(bytes.strip, lines):
+        try:
+            yield orjson.loads(line)
+        except orjson.JSONDecodeError:
+            if line.endswith(b"\n"):
+                raise

@@ -88,5 +88,5 @@ class LiveTrackFiles(TrackFiles):
 
     def _save(self, frame: int, track_id: int, closed: bool = False) -> None:
         saved = {"frame": frame, "id": track_id, "begun": self._begun_at, "closed": closed}
-        write_atomically(self._resume_path, json.dumps(saved).encode())
+        write_atomically(self._resume_path, json.dumps({"version": 1, **saved}).encode())
         self._reserved = frame, track_id

@@ -19,6 +19,7 @@ from afss.results import FrameResult, Track
 VIDEO_FILE = "annotated.mp4"
 _MAX_LONG_SIDE = 1920
 _TICKS_PER_SECOND = 90_000
+_BT709, _BT601 = 1, 6
 _GOLDEN_RATIO = 0.618034
 
 
@@ -56,7 +57,7 @@ class AnnotatedVideo:
             moment, frame = next(
                 item for item in self._frames if item.moment.number == result.frame
             )
-            stream = self._stream = self._stream or self._open(moment)
+            stream = self._stream = self._stream or self._open(moment, frame)
             size = stream.width, stream.height
             image = Picture.from_frame(frame, size, max(size)).bgr()
             draw_tracks(image, result.tracks, moment.size)
@@ -72,7 +73,7 @@ class AnnotatedVideo:
             self._container.mux(self._stream.encode(None))
             self._container.close()
 
-    def _open(self, moment: Moment) -> av.VideoStream:
+    def _open(self, moment: Moment, frame: av.VideoFrame) -> av.VideoStream:
         self._container: OutputContainer = av.open(
             f"file:{self._path}", "w", options={"movflags": "+faststart"}
         )
@@ -83,7 +84,7 @@ class AnnotatedVideo:
         stream.width, stream.height = width + width % 2, height + height % 2
         stream.pix_fmt = "yuv420p"
         stream.codec_context.time_base = Fraction(1, _TICKS_PER_SECOND)
-        # BT.601, as OpenCV converts.
-        stream.codec_context.colorspace = 6
+        # OpenCV converts there and back as BT.601, which leaves the source's own matrix in force.
+        stream.codec_context.colorspace = _BT709 if frame.colorspace == _BT709 else _BT601
         stream.codec_context.thread_count = 1
         return stream
