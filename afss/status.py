@@ -71,7 +71,8 @@ class CameraStatus:
             log.warning("%s: online", self.name)
         if condition.error:
             self._note_error(condition.error, is_news=condition.state is not self.state)
-        self.state, self.shedding = condition.state, condition.shedding
+        self.state = condition.state
+        self.shedding = condition.shedding if self.state is State.RUNNING else Shedding.NOTHING
         self.drops += condition.dropped
 
     def note_outcome(self, outcome: Outcome) -> None:
@@ -80,7 +81,11 @@ class CameraStatus:
         self.actions.update(outcome.settled.actions)
         self.detector_pixels += outcome.detector_pixels
         self.need = outcome.need
-        if outcome.price > 1.5 and self.shedding is Shedding.NOTHING:
+        if (
+            outcome.price > 1.5
+            and self.state is State.RUNNING
+            and self.shedding is Shedding.NOTHING
+        ):
             self.shedding = Shedding.DETECTOR
         if outcome.detector_error:
             self._note_error(outcome.detector_error)
