@@ -7,6 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from afss.engine.components import build
+from afss.engine.errors import UsageError
 from afss.engine.geometry import iou, to_centred, to_corners, whole_frame
 from afss.engine.records import Action, Detections, Evidence, Look, Moment, Observation, Settled
 from afss.engine.tracking import kalman
@@ -56,6 +58,12 @@ def test_not_looking_is_not_seeing_nothing():
     assert ids(run(seen + [None] * 100))[-1] == [1]
     assert ids(run(seen + [look(region=[1000, 0, 1920, 1080])] * 100))[-1] == [1]
     assert ids(run(seen + [look()] * 100))[-1] == []
+
+
+@pytest.mark.parametrize("options", [{"high": 40}, {"low": 10}, {"lost_seconds": -1}])
+def test_options_that_would_silently_track_nothing_are_refused(options):
+    with pytest.raises(UsageError, match=next(iter(options))):
+        build("tracker", {"type": "bytetrack", **options})
 
 
 def test_a_weak_detection_continues_a_track_and_starts_none():

@@ -79,6 +79,10 @@ class ByteTracker:
         lost_frames: int | None = None,
         plain: bool = False,
     ) -> None:
+        if not (0 <= low <= 1 and 0 <= high <= 1):
+            raise ValueError("high and low are scores, from 0 to 1")
+        if min(lost_seconds, lost_frames or 0) < 0:
+            raise ValueError("lost_seconds and lost_frames cannot be negative")
         self._high, self._low, self._sure = high, low, sure
         self._lost_seconds, self._lost_frames, self._plain = lost_seconds, lost_frames, plain
         self._tracks: Array = np.zeros(0, _TRACK)
