@@ -5,13 +5,14 @@ import json
 import os
 import socket
 import threading
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
+import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from selenium import webdriver
@@ -22,6 +23,9 @@ from afss.answers.events import Event
 from afss.config_file import load_config
 from afss.demo.scenes import SCENES, write_video
 from afss.engine.errors import UsageError
+from afss.engine.video.sources import parse_source
+from afss.outputs.video import AnnotatedVideo, draw_tracks
+from afss.web.app import MAX_STREAMS
 from afss.web.event_log import MAX_EVENTS, EventLog
 from afss.web.server import serving
 from tests.support import free_port, program, wait_for
@@ -76,6 +80,17 @@ def browser():
         options.add_argument(f"--{flag}")
     with webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver"))) as driver:
         yield driver
+
+
+@contextmanager
+def folder_served(folder):
+    handler = partial(SimpleHTTPRequestHandler, directory=folder)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
 
 
 def find(browser, selector):
@@ -197,6 +212,33 @@ def test_the_page_shows_pictures_and_draws_a_zone(site, browser):
     assert [entry for entry in browser.get_log("browser") if entry["level"] == "SEVERE"] == []
 
 
+def test_the_browser_plays_an_annotated_video_with_its_boxes(browser, scene_videos, tmp_path):
+    video = AnnotatedVideo(tmp_path, parse_source(str(scene_videos["static"])))
+    box = afss.Track(1, "car", 0.9, (100, 100, 300, 200))
+    for number in range(1, 26):
+        video.write([afss.FrameResult("", number, 0, afss.Action.FULL, (box,) * (number > 20))])
+    video.close()
+    (tmp_path / "index.html").write_text('<video src="annotated.mp4" muted></video>')
+    play = """
+        const [video, done] = [document.querySelector("video"), arguments[0]];
+        video.onended = () => {
+          const pen = new OffscreenCanvas(640, 360).getContext("2d");
+          pen.drawImage(video, 0, 0);
+          const label = [...pen.getImageData(102, 98, 1, 1).data];
+          done([video.videoWidth, video.videoHeight, video.duration, label.slice(0, 3)]);
+        };
+        video.play().catch((error) => done(String(error)));
+    """
+    with folder_served(tmp_path) as url:
+        browser.get(url)
+        played = browser.execute_async_script(play)
+        browser.get("about:blank")
+    drawn = np.zeros((360, 640, 3), np.uint8)
+    draw_tracks(drawn, [box], (640, 360))
+    colour = pytest.approx(drawn[98, 102, ::-1].tolist(), abs=30)
+    assert played == [640, 360, pytest.approx(1, abs=0.01), colour]
+
+
 def test_a_phone_adds_and_removes_a_camera(site, browser):
     phone = {"width": 360, "height": 740, "deviceScaleFactor": 1, "mobile": True}
     browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
@@ -226,17 +268,14 @@ def test_an_added_stream_flows_but_a_playlist_reaches_no_local_file(site, tmp_pa
     for name, segment in {"remote": clip.name, "local": clip.as_uri()}.items():
         playlist = f"#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXTINF:2,\n{segment}\n#EXT-X-ENDLIST\n"
         (tmp_path / f"{name}.m3u8").write_text(playlist)
-    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+    with folder_served(tmp_path) as url:
         for name in ("remote", "local"):
-            camera = {"name": name, "source": f"http://127.0.0.1:{server.server_port}/{name}.m3u8"}
+            camera = {"name": name, "source": f"{url}/{name}.m3u8"}
             assert site.api.post("/api/cameras", json=camera).status_code == 201
         cameras = site.session.cameras
         wait_for(lambda: cameras["remote"].frames and cameras["local"].errors, "both cameras")
         for name in ("remote", "local"):
             assert site.api.delete(f"/api/cameras/{name}").status_code == 200
-        server.shutdown()
     assert cameras["local"].frames == 0
 
 
@@ -284,6 +323,21 @@ def test_a_read_only_server_with_no_frames_is_down(demo_model):
     with serving(session), httpx.Client(base_url=session.config.web.url) as api:
         assert api.get("/healthz").status_code == 503
         assert "read_only" in api.delete("/api/cameras/any").json()["detail"]
+
+
+def test_a_reader_that_leaves_gives_its_stream_back(demo_model):
+    session = afss.track(model=demo_model, web={"enabled": True, "port": free_port()})
+    with serving(session), httpx.Client(base_url=session.config.web.url) as api:
+
+        def status():
+            with api.stream("GET", "/api/events/stream") as reply:
+                return reply.status_code
+
+        with ExitStack() as readers:
+            for _ in range(MAX_STREAMS):
+                readers.enter_context(api.stream("GET", "/api/events/stream"))
+            wait_for(lambda: status() == 429, "the limit")
+        wait_for(lambda: status() == 200, "a free stream")
 
 
 def test_unsafe_or_impossible_settings_stop_the_start(demo_model):
