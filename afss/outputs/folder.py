@@ -130,11 +130,11 @@ class ResultsFolder:
                 log.error("%s: %s", name, self._failure(error))
 
     def write_summary(self, summary: dict[str, Any]) -> None:
-        if self._is_service:
-            # A service that keeps restarting leaves a summary each time, and may have no results.
-            self._retention.apply()
         text = orjson.dumps(summary, option=orjson.OPT_INDENT_2)
         try:
+            if self._is_service:
+                # One that keeps restarting leaves a summary each time, and may have no results.
+                self._retention.apply()
             write_atomically(self.path / SUMMARY_FILE, text + b"\n")
         except OSError as error:
             if not self._is_service:
