@@ -82,6 +82,10 @@ def execute(config: Mapping[str, Any], out: Path) -> Measurement:
     return Measurement(usage.cpu_seconds(), start_up, peak, first_result, out, summary)
 
 
+def copy_names(clip: Clip, copies: int) -> list[str]:
+    return [clip.name + (f"-{copy}" if copy else "") for copy in range(copies)]
+
+
 def measure(
     clips: Sequence[Clip],
     settings: Mapping[str, Any],
@@ -92,12 +96,9 @@ def measure(
 ) -> Measurement:
     """The clips as simultaneous cameras, each looped to `seconds`. Results are in `work/out`."""
     cameras = {
-        clip.name + (f"-{copy}" if copy else ""): {
-            "source": looped(clip, seconds, work),
-            **(camera_settings or {}),
-        }
+        name: {"source": looped(clip, seconds, work), **(camera_settings or {})}
         for clip in clips
-        for copy in range(copies)
+        for name in copy_names(clip, copies)
     }
     config = {**settings, "cameras": cameras, "ray": {"parallel_files": len(cameras)}}
     return replace(execute(config, work / "out"), video_seconds=seconds * len(cameras))

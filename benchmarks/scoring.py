@@ -26,11 +26,16 @@ def passes(tracks: Array, clip: Clip, frames: int) -> list[Array]:
     return whole
 
 
-def against_truth(tracks: Array, clip: Clip) -> Scores:
-    """HOTA, MOTA and IDF1 in percent, with MOT17's handling of distractors."""
+def against_truth(tracks: Array, clip: Clip, frames: float = np.inf) -> Scores:
+    """HOTA, MOTA and IDF1 in percent, over the first `frames`. Distractors count as in MOT17."""
     import trackeval
 
+    assert clip.truth
+    frames, labels = int(min(frames, clip.frames)), clip.truth.read_text().splitlines(True)
+    tracks = tracks[tracks[:, 0] <= frames]
     with tempfile.TemporaryDirectory() as folder:
+        early = (line for line in labels if line.strip() and float(line.split(",")[0]) <= frames)
+        (Path(folder) / "truth.txt").write_text("".join(early))
         (Path(folder) / "run").mkdir()
         rows = np.ones((len(tracks), 10)) * (0, 0, 0, 0, 0, 0, 1, -1, -1, -1)
         rows[:, :2], rows[:, 2:4] = tracks[:, :2], tracks[:, 2:4] + 1
@@ -38,11 +43,12 @@ def against_truth(tracks: Array, clip: Clip) -> Scores:
         np.savetxt(Path(folder) / "run" / "clip.txt", rows, "%.8g", ",")
         dataset = trackeval.datasets.MotChallenge2DBox(
             {
-                "GT_LOC_FORMAT": str(clip.truth).replace("{", "{{").replace("}", "}}"),
+                "GT_LOC_FORMAT": f"{folder}/truth.txt",
                 "TRACKERS_FOLDER": folder,
+                "TRACKERS_TO_EVAL": ["run"],
                 "TRACKER_SUB_FOLDER": "",
                 "SKIP_SPLIT_FOL": True,
-                "SEQ_INFO": {"clip": clip.frames},
+                "SEQ_INFO": {"clip": frames},
                 "PRINT_CONFIG": False,
             }
         )

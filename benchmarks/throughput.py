@@ -12,12 +12,14 @@ import numpy as np
 from afss.bench.agreement import found_tracks
 from afss.engine.detectors.store import prepare_model
 from afss.engine.geometry import Array
+from afss.outputs.formats import read_results
 from benchmarks.clips import Clip, ClipSet, find_sets, looped, variant
 from benchmarks.measure import (
     SHARED,
     Measurement,
     add_common_arguments,
     add_section_choice,
+    copy_names,
     execute,
     measure,
     table,
@@ -170,40 +172,43 @@ class Bench:
         return f"The labelled set in forms that were kept out of tuning\n\n{table(headings, rows)}"
 
     def footprint(self) -> str:
-        options, labelled = self._options, self._sets["labelled"]
+        return f"Start-up, memory and scaling\n\n{self._lengths()}\n{self._scaling()}"
+
+    def _lengths(self) -> str:
+        options, rows = self._options, []
         every = [clip for clip_set in self._sets.values() for clip in clip_set.clips]
-        settings = {"model": options.model}
-        runs = {
-            "The clips as they are": execute(
-                {**settings, "sources": [c.path for c in every]}, options.work / "out"
-            )
-        }
-        longer = [looped(clip, 10 * clip.seconds, options.work) for clip in every]
-        runs["Each ten times as long"] = execute(
-            {**settings, "sources": longer}, options.work / "out"
-        )
-        rows = [
-            [name, f"{run.first_result_seconds:.1f} s", f"{run.peak_mb:.0f} MB"]
-            for name, run in runs.items()
-        ]
-        scaling = []
-        for copies in (1, 8):
-            seconds = options.seconds / (1 if copies == 1 else 4)
-            run = measure(
-                labelled.clips,
-                {**settings, "classes": labelled.classes},
-                seconds,
-                options.work,
-                copies=copies,
-            )
-            scaling.append(
-                [len(labelled.clips) * copies, f"{run.cost:.1f}", f"{run.peak_mb:.0f} MB"]
-            )
-        return (
-            "Start-up, memory and scaling\n\n"
-            f"{table([f'{len(every)} clips, all classes', 'First result', 'Peak memory'], rows)}\n"
-            f"{table(['Labelled cameras at once', _SPEED_HEADINGS[1], 'Peak memory'], scaling)}"
-        )
+        for name, times in (("The clips as they are", 1), ("Each ten times as long", 10)):
+            cameras = {
+                clip.name: looped(clip, times * clip.seconds, options.work)
+                if times > 1
+                else clip.path
+                for clip in every
+            }
+            run = execute({"model": options.model, "cameras": cameras}, options.work / "out")
+            hotas = [
+                _first_pass_hota(run.out / clip.name, clip, is_looped=times > 1)
+                for clip in self._sets["labelled"].clips
+            ]
+            start, memory = f"{run.first_result_seconds:.1f} s", f"{run.peak_mb:.0f} MB"
+            rows.append([name, start, memory, f"{np.mean(hotas):.1f}"])
+        headings = ["First result", "Peak memory", "HOTA of the labelled clips' first pass"]
+        return table([f"{len(every)} clips, all classes", *headings], rows)
+
+    def _scaling(self) -> str:
+        options, labelled, rows = self._options, self._sets["labelled"], []
+        settings = {"model": options.model, "classes": labelled.classes}
+        shorter = options.seconds / 4
+        for copies, seconds in ((1, options.seconds), (8, shorter)):
+            run = measure(labelled.clips, settings, seconds, options.work, copies=copies)
+            hotas = [
+                _first_pass_hota(run.out / name, clip, seconds=shorter)
+                for clip in labelled.clips
+                for name in copy_names(clip, copies)
+            ]
+            figures = f"{run.cost:.1f}", f"{run.peak_mb:.0f} MB", f"{np.mean(hotas):.1f}"
+            rows.append([len(hotas), *figures])
+        headings = [_SPEED_HEADINGS[1], "Peak memory", f"HOTA of the first {shorter:g} s"]
+        return table(["Labelled cameras at once", *headings], rows)
 
     def _measure_peer(self, peer: Peer, clips: ClipSet, model: Path) -> Row:
         runner = PeerRunner(model, self._options.work)
@@ -264,6 +269,21 @@ class Bench:
                 strict=True,
             )
         )
+
+
+def _first_pass_hota(
+    folder: Path, clip: Clip, is_looped: bool = True, seconds: float = np.inf
+) -> float:
+    """Of the people alone, whatever else the camera tracked."""
+    rows = [
+        (result.frame, track.id, *track.box)
+        for result in read_results(folder / "tracks.jsonl")
+        for track in result.tracks
+        if track.class_name == "person"
+    ]
+    tracks, hidden = np.reshape(rows, (-1, 6)), clip.pre_roll if is_looped else 0
+    tracks = tracks[tracks[:, 0] > hidden] - (hidden, 0, 0, 0, 0, 0)
+    return against_truth(tracks, clip, seconds * clip.fps - hidden)["HOTA"]
 
 
 def main() -> None:

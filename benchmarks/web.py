@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable
 from itertools import cycle
+from math import nan
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
@@ -15,9 +16,13 @@ from urllib.parse import quote
 
 import httpx
 
-import afss.demo
+from afss.accuracy import track_rows
+from afss.bench.quality import Comparison, mota, unrolled
 from afss.bench.usage import TreeUsage
+from afss.demo.cameras import MODEL
 from afss.demo.scenes import SCENES, write_scene
+from afss.mot import read_truth
+from afss.outputs.formats import read_results
 from benchmarks.measure import FIGURES, command_for, machine, table
 
 # As in the page's scripts.
@@ -28,12 +33,15 @@ _OVERLOADED = "\nFrames were dropped, so these runs did unequal work and do not 
 
 
 class Reading(NamedTuple):
-    """Each is a rate per second."""
+    """The first four are rates per second."""
 
     cores: float
     driver_cores: float
     frames: float
     pictures: float
+    start: float
+    end: float
+    mota: float
 
 
 class Viewer(threading.Thread):
@@ -69,13 +77,26 @@ def read(out: Path, usage: TreeUsage, seconds: float, pictures: Callable[[], int
         usage.sample()
         cpu = usage.cpu_seconds()
         frames = sum(path.read_bytes().count(b"\n") for path in out.glob("*/tracks*.jsonl"))
-        return [time.monotonic(), sum(cpu.values()), cpu["driver"], frames, pictures()]
+        return [time.time(), sum(cpu.values()), cpu["driver"], frames, pictures()]
 
     time.sleep(_SETTLE_SECONDS)
     before = totals()
     time.sleep(seconds)
     elapsed, *changes = (new - old for new, old in zip(totals(), before, strict=True))
-    return Reading(*(change / elapsed for change in changes))
+    return Reading._make([*(c / elapsed for c in changes), before[0], before[0] + elapsed, nan])
+
+
+def scored(reading: Reading, config: dict[str, Any], out: Path) -> Reading:
+    """With the MOTA of the frames that arrived during it."""
+    comparisons = []
+    for name, camera in config["cameras"].items():
+        truth = read_truth(camera["source"].with_suffix(".gt.txt"))
+        every = read_results(out / name / "tracks.jsonl")
+        results = [result for result in every if reading.start <= result.time < reading.end]
+        frames = range(results[0].frame, results[-1].frame + 1)
+        looped = unrolled(truth, frames, period=int(truth[:, 0].max()), lead=0)
+        comparisons.append(Comparison(track_rows(results), looped, SCENES["low"].fps))
+    return reading._replace(mota=mota(comparisons) or 0)
 
 
 def run(config: dict[str, Any], has_server: bool, seconds: float, out: Path) -> list[Reading]:
@@ -99,9 +120,10 @@ def run(config: dict[str, Any], has_server: bool, seconds: float, out: Path) -> 
                     raise RuntimeError("the viewer failed")
                 viewer.leave.set()
                 viewer.join()
-            return readings
         finally:
             process.terminate()
+    # Only now, as scoring would take CPU from the run.
+    return [scored(reading, config, out) for reading in readings]
 
 
 def report(rounds: list[list[Reading]], cameras: int, seconds: float) -> str:
@@ -115,11 +137,13 @@ def report(rounds: list[list[Reading]], cameras: int, seconds: float) -> str:
             f"{middle.driver_cores:.3f}",
             f"{middle.frames / cameras:.1f}",
             f"{middle.pictures / cameras:.1f}",
+            f"{middle.mota:.1f}",
         ]
         for name, middle, readings in zip(_MODES, medians, modes, strict=True)
     ]
     kept_pace = all(r.frames / cameras > 0.95 * SCENES["low"].fps for m in modes for r in m)
     headings = ["", "Cores", "Range", "In the driver", "Frames/s a camera", "Pictures/s a camera"]
+    headings.append("MOTA")
     return (
         f"# CPU of the web server\n\n`python -m benchmarks.web` on {machine()}: {cameras} live "
         "synthetic cameras (640x360, 25 fps) with a line and a zone each, and the demo model. "
@@ -149,7 +173,7 @@ def main() -> None:
         scenes = list(SCENES.values())[: options.cameras]
         videos = cycle([write_scene(scene, work, options.seconds)[0] for scene in scenes])
         config = {
-            "model": Path(afss.demo.__file__).with_name("demo.pt"),
+            "model": MODEL,
             "loop": True,
             "cameras": {
                 f"c{n}": {"source": next(videos), **layout} for n in range(options.cameras)
