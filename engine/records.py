@@ -25,6 +25,8 @@ class Moment(NamedTuple):
     stamp: float
     """The time that results report: `time` for a file, Unix time of arrival for a live source."""
     size: Size
+    sway: tuple[float, float] = (0.0, 0.0)
+    """The shake that was taken out of the picture, and is put back into its results."""
 
 
 @dataclass(slots=True)

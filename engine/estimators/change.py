@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from afss.engine.estimators.ego_motion import aligned, camera_motion
+from afss.engine.estimators.ego_motion import without_camera_motion
 from afss.engine.geometry import Array
 from afss.engine.records import Observation
 from afss.engine.video.picture import Picture
@@ -46,11 +46,13 @@ class ChangeEstimator:
 
         difference = cv2.absdiff(detail, self._reference)
         shift = (0.0, 0.0)
-        steadied = _steadied(previous, detail) if self._may_have_moved(difference, time) else None
-        if steadied:
+        if self._may_have_moved(difference, time) and (
+            moved := without_camera_motion(previous, detail)
+        ):
             self._searched_share = 0.0
-            difference, (dx, dy) = steadied
-            shift = (dx * max(picture.size) / LONG_SIDE, dy * max(picture.size) / LONG_SIDE)
+            aligned, (dx, dy) = moved
+            difference = cv2.absdiff(detail, aligned)
+            shift = (dx * max(picture.size), dy * max(picture.size))
             # Resampling softens edges, so that strong ones differ even when they are aligned.
             softening = cv2.morphologyEx(detail, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
             changed = self._beyond_noise(cv2.addWeighted(difference, 1, softening, -0.2, 0))
@@ -109,16 +111,3 @@ class ChangeEstimator:
         return bool(
             level > 0.55 * sum(np.abs(image - 128.0).mean() for image in (previous, detail))
         )
-
-
-def _steadied(previous: Array, detail: Array) -> tuple[Array, tuple[float, float]] | None:
-    """The difference that the camera's motion leaves, and that motion at the picture's centre."""
-    transform = camera_motion(previous, detail)
-    if transform is None:
-        return None
-    difference = cv2.absdiff(detail, aligned(previous, detail, transform))
-    if cv2.norm(difference, cv2.NORM_L1) > 0.9 * cv2.norm(detail, previous, cv2.NORM_L1):
-        return None
-    centre = np.array([detail.shape[1] / 2, detail.shape[0] / 2, 1])
-    dx, dy = (transform @ centre - centre[:2]).tolist()
-    return difference, (dx, dy)

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from afss.engine.camera import WARP_LONG_SIDE
+from afss.engine.estimators.ego_motion import without_camera_motion
 from afss.engine.geometry import Array, Size
 from afss.engine.records import Observation
 from afss.engine.video.picture import Picture, resized
@@ -17,9 +18,13 @@ SCORE_PER_FLOW_PIXEL = 0.021
 
 
 def small_luma(picture: Picture, size: Size) -> Array:
+    return _shrunk(picture.luma(WARP_LONG_SIDE), size, picture.full_range)
+
+
+def _shrunk(grey: Array, size: Size, full_range: bool) -> Array:
     """BT.601 luma from 0 to 255, where most video stores 16 to 235."""
-    luma = resized(picture.luma(WARP_LONG_SIDE), size)
-    return luma if picture.full_range else cv2.addWeighted(luma, 255 / 219, luma, 0, -18.63)
+    luma = resized(grey, size)
+    return luma if full_range else cv2.addWeighted(luma, 255 / 219, luma, 0, -18.63)
 
 
 def difference_score(previous: Array, luma: Array) -> float:
@@ -39,25 +44,35 @@ def flow_score(previous: Array, luma: Array) -> float:
 
 
 class DifferenceEstimator:
-    """The mean luma difference at 80x45. Lower `alpha` smooths more, and reacts later."""
+    """The mean luma difference at 80x45. Lower `alpha` smooths more, and reacts later.
+
+    With `ego_motion`, the camera's own motion is taken out of the score and told to the tracker.
+    """
 
     size = SCORE_SIZE
 
-    def __init__(self, alpha: float = 0.7) -> None:
+    def __init__(self, alpha: float = 0.7, ego_motion: bool = False) -> None:
         if not 0 < alpha <= 1:
             raise ValueError("alpha must be above 0 and at most 1")
         self._alpha, self._average = alpha, 0.0
+        self._ego_motion = ego_motion
         self._previous: Array | None = None
 
     def observe(self, picture: Picture, time: float) -> Observation:
-        luma = small_luma(picture, self.size)
-        previous, self._previous = self._previous, luma
-        if previous is None:
+        grey = picture.luma(WARP_LONG_SIDE)
+        before, self._previous = self._previous, grey
+        if before is None:
             return Observation(time, picture.size, 0.0, cut=True)
+        shift = (0.0, 0.0)
+        can_align = self._ego_motion and before.shape == grey.shape
+        if can_align and (moved := without_camera_motion(before, grey)):
+            before, (dx, dy) = moved
+            shift = (dx * max(picture.size), dy * max(picture.size))
+        previous, luma = (_shrunk(image, self.size, picture.full_range) for image in (before, grey))
         self._average += self._alpha * (min(self._score(previous, luma), 1) - self._average)
         # Neither flow nor an average shows a cut as plainly as the bare difference does.
         is_cut = difference_score(previous, luma) > CUT_SCORE
-        return Observation(time, picture.size, self._average, cut=is_cut)
+        return Observation(time, picture.size, self._average, shift=shift, cut=is_cut)
 
     def _score(self, previous: Array, luma: Array) -> float:
         return difference_score(previous, luma)

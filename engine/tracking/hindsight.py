@@ -129,13 +129,13 @@ class Hindsight:
         sample_times = np.array(self._sample_times or [-np.inf])
         anchors = sample_times[np.maximum(np.searchsorted(sample_times, times, "right") - 1, 0)]
         if len(self._rows):
-            self._render(times, anchors, into)
+            self._render(times, anchors, np.array([m.sway * 2 for m in moments]), into)
         else:
             into.counts += [0] * count
         self._sample_times = [time for time in self._sample_times if time >= anchors[-1]]
         self._rows = self._rows[self._rows["time"] >= anchors[-1]]
 
-    def _render(self, times: Array, anchors: Array, into: Settled) -> None:
+    def _render(self, times: Array, anchors: Array, sways: Array, into: Settled) -> None:
         """Carry each frame's latest sample on: toward the next sample if that is known."""
         rows = self._rows
         order = np.argsort(rows["id"], kind="stable")
@@ -148,7 +148,7 @@ class Hindsight:
         frame, row = np.nonzero(anchors[:, None] == shown["time"])
         shown = shown[row]
         moved = shown["box"] + shown["velocity"] * (times[frame] - shown["time"])[:, None]
-        boxes = clipped(moved, self._size).round(1)
+        boxes = clipped(moved + sways[frame], self._size).round(1)
         keep = (areas(boxes) > 0) & (boxes[:, 2] > boxes[:, 0])
         into.counts += np.bincount(frame[keep], minlength=len(times)).tolist()
         into.ids += shown["id"][keep].tolist()

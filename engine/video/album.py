@@ -52,7 +52,7 @@ class Album:
         sample = self._nearest(moment)
         if sample is None:
             return None
-        image = sample.picture.bgr(min(_SNAPSHOT_LONG_SIDE, max(moment.size)))
+        image = sample.as_filmed.bgr(min(_SNAPSHOT_LONG_SIDE, max(moment.size)))
         x1, y1, x2, y2 = (round(edge * image.shape[1] / moment.size[0]) for edge in occurrence.box)
         cv2.rectangle(image, (x1, y1), (x2, y2), _MARKER_BGR, 2)
         return _jpeg(image)
@@ -64,7 +64,7 @@ class Album:
         if sample is None:
             return None
         size = sample.picture.size
-        image = sample.picture.bgr(min(_PREVIEW_LONG_SIDE, max(size)))
+        image = sample.as_filmed.bgr(min(_PREVIEW_LONG_SIDE, max(size)))
         return Preview(sample.number, size, _jpeg(image))
 
     def forget(self, settled: Settled) -> None:

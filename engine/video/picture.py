@@ -70,6 +70,20 @@ class Picture:
         frame = av.VideoFrame.from_ndarray(image, format="bgr24")
         return cls.from_frame(frame, (frame.width, frame.height), max(image.shape))
 
+    def moved(self, dx: float, dy: float, behind: "Picture | None" = None) -> "Picture":
+        """Shifted by displayed pixels. The strips that this uncovers show `behind`, or itself."""
+        if not (dx or dy):
+            return self
+        if behind is None or behind.planes[0].shape != self.planes[0].shape:
+            behind = self
+        planes = [plane.copy() for plane in behind.planes]
+        for plane, target in zip(self.planes, planes, strict=True):
+            size = plane.shape[::-1]
+            x, y = np.multiply((dx, dy), size) / self.size
+            shift = np.array([[1, 0, x], [0, 1, y]])
+            cv2.warpAffine(plane, shift, size, target, borderMode=cv2.BORDER_TRANSPARENT)
+        return Picture(planes, self.size, self.full_range)
+
     def luma(self, long_side: int) -> Array:
         """The picture in grey. Do not change it: it is shared."""
         if long_side not in self._lumas:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from afss.engine.camera import Camera
 from afss.engine.pace import Pace
 from afss.engine.records import Moment, Observation
+from afss.engine.video import steadying
 from afss.engine.video.decoding import Decoded
 from afss.engine.video.picture import Picture
 
@@ -24,6 +25,12 @@ class Sample:
     number: int
     picture: Picture
     seen: Observation
+    sway: tuple[float, float] = steadying.NO_SWAY
+
+    @property
+    def as_filmed(self) -> Picture:
+        """With the shake that `picture` was rid of."""
+        return self.picture.moved(*self.sway)
 
 
 @dataclass(slots=True)
@@ -41,25 +48,40 @@ class Sampler:
         # Longer runs cost fewer calls. Hindsight makes up for the policy's staler tracks.
         self._run_seconds = min(max(RUN_SECONDS, camera.max_delay), _LONGEST_RUN_SECONDS)
         self._pace = Pace(1 / camera.max_fps if camera.max_fps else 0)
+        self._steadier = steadying.Steadier()
+        self._steadied: Picture | None = None
         self._last: Moment | None = None
 
     def add(self, run: Run, decoded: Decoded) -> None:
         moment, last = decoded.moment, self._last
         if not self._pace.is_due(moment.time):
             return
-        run.moments.append(moment)
-        if (
+        is_sampled = (
             last is None
             or moment.time - last.time >= self._interval
             or moment.number - last.number >= MAX_FRAMES_PER_SAMPLE
             or moment.size != last.size
-        ):
-            self._last = moment
-            picture = Picture.from_frame(decoded.frame, moment.size, self._long_side)
-            # Made first, so that the estimator's smaller images are made from it.
-            picture.luma(self._warp_side)
-            seen = self._estimator.observe(picture, moment.time)
-            run.samples.append(Sample(moment.number, picture, seen))
+        )
+        if is_sampled or self._steadier.is_holding:
+            long_side = self._long_side if is_sampled else steadying.LONG_SIDE
+            picture = Picture.from_frame(decoded.frame, moment.size, long_side)
+            if self._steadier.is_holding:
+                moment = moment._replace(sway=self._steadier.sway_of(picture, moment.time))
+            if is_sampled:
+                self._last = moment
+                run.samples.append(self._sample(picture, moment))
+        run.moments.append(moment)
+
+    def _sample(self, picture: Picture, moment: Moment) -> Sample:
+        # The last sample fills the edges, which would otherwise change on every frame.
+        picture = picture.moved(-moment.sway[0], -moment.sway[1], self._steadied)
+        # Made first, so that the estimator's smaller images are made from it.
+        picture.luma(self._warp_side)
+        seen = self._estimator.observe(picture, moment.time)
+        if seen.shift != (0, 0):
+            self._steadier.hold(picture, moment.time)
+        self._steadied = picture if self._steadier.is_holding else None
+        return Sample(moment.number, picture, seen, moment.sway)
 
     def runs(self, frames: Iterable[Decoded]) -> Iterator[Run]:
         """A recording's runs. Where they end depends on the recording alone."""

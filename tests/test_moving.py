@@ -1,0 +1,70 @@
+"""Cameras that shake or travel."""
+
+import cv2
+import numpy as np
+import pytest
+
+from afss.engine.components import build
+from afss.engine.video.picture import Picture
+from afss.engine.video.steadying import Steadier
+from tests.videos import SIZE, as_frames, background, ids_in, outcomes_of, results_in, staged
+
+
+def moved(image, dx, dy):
+    shift = np.array([[1.0, 0, dx], [0, 1, dy]])
+    return cv2.warpAffine(image, shift, SIZE, borderMode=cv2.BORDER_REFLECT)
+
+
+def sways(offsets, fps=25):
+    steadier, found = Steadier(), []
+    steadier.hold(Picture.from_bgr(background()), 0)
+    for index, offset in enumerate(offsets, 1):
+        found.append(steadier.sway_of(Picture.from_bgr(moved(background(), *offset)), index / fps))
+    return steadier, np.array(found)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_shake_is_measured_to_a_fraction_of_a_pixel(seed):
+    offsets = np.random.default_rng(seed).uniform(-6.4, 6.4, (60, 2))
+    steadier, found = sways(offsets)
+    assert steadier.is_holding and np.abs(found - offsets).max() < 0.7
+
+
+@pytest.mark.parametrize("path", [[(3 * n, 0) for n in range(12)], [(4, 2)] * 30])
+def test_a_camera_that_travels_or_settles_is_let_go(path):
+    steadier, found = sways(path, fps=5)
+    assert found[3].any() and not found[-1].any() and not steadier.is_holding
+
+
+@pytest.mark.usefixtures("demo_model")
+def test_boxes_follow_shake_on_every_frame_and_the_detector_does_no_more():
+    def car(n):
+        return np.array([100 + 2 * n, 150, 200 + 2 * n, 200])
+
+    def run(offsets):
+        images = [moved(staged(("car", car(n))), *offset) for n, offset in enumerate(offsets)]
+        outcomes = outcomes_of(as_frames(images))
+        results = results_in(outcomes)
+        assert ids_in(results) == {1}
+        errors = [
+            np.abs(r.tracks[0].box - car(r.frame - 1) - np.tile(offsets[r.frame - 1], 2)).mean()
+            for r in results[10:]
+        ]
+        # Noticing the shake costs one look at the whole picture, in the first run.
+        return np.mean(errors), sum(outcome.detector_pixels for outcome in outcomes[1:])
+
+    still_error, still_pixels = run(np.zeros((150, 2)))
+    error, pixels = run(np.random.default_rng(0).uniform(-6.4, 6.4, (150, 2)))
+    assert error < still_error + 0.7 and pixels < 1.25 * still_pixels
+
+
+@pytest.mark.parametrize("kind", ["difference", "farneback", "cnn"])
+def test_the_papers_estimators_can_subtract_a_pan(kind):
+    def last_seen(ego_motion):
+        estimator = build("estimator", {"type": kind, "ego_motion": ego_motion})
+        pictures = (Picture.from_bgr(moved(background(), 6 * n, 0)) for n in range(4))
+        return [estimator.observe(picture, n / 25) for n, picture in enumerate(pictures)][-1]
+
+    plain, subtracted = last_seen(False), last_seen(True)
+    assert subtracted.score < plain.score / 3
+    assert plain.shift == (0, 0) and subtracted.shift == pytest.approx((6, 0), abs=0.3)
