@@ -109,7 +109,16 @@ class CaptureActor:
         self._updates: dict[str, Camera] = {}
         self._watched_until: dict[str, float] = {}
 
-    def start(self, camera: Camera, checkpoint: Checkpoint, tracker: ActorHandle[Any]) -> None:
+    def start(
+        self, name: str, pickled: bytes, checkpoint: Checkpoint, tracker: ActorHandle[Any]
+    ) -> None:
+        # Had Ray unpickled the camera, nobody would hear of a part that cannot be imported here.
+        try:
+            camera: Camera = pickle.loads(pickled)
+        except Exception as error:
+            failure = Condition(State.FAILED, f"an actor cannot load its parts: {describe(error)}")
+            self._outbox.put(Report(name, failure), may_wait=0)
+            return
         self._updates.pop(camera.name, None)
         stop = self._stops[camera.name] = threading.Event()
         arguments = camera, checkpoint, self._link("tracker", tracker), stop

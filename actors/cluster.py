@@ -6,6 +6,7 @@ import secrets
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -134,6 +135,8 @@ class Cluster:
             **_SETTINGS,
             "HOME": str(folder),
             REAL_HOME: str(Path.home()),
+            # Ray gives actors only the script's folder and the working one to import parts from.
+            "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
         }
         earlier = set(psutil.Process().children())

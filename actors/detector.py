@@ -1,8 +1,11 @@
 """One member of the detector pool."""
 
+import pickle
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
+
+import ray
 
 from afss.actors.stage import StageActor
 from afss.engine.detectors.model import Model
@@ -15,14 +18,16 @@ class DetectorActor(StageActor):
 
     def __init__(self) -> None:
         super().__init__()
-        self._model: Model | None = None
+        self._model: bytes | None = None
 
     def ready(self, *setup: Any) -> None:
         if self._model is None:
             (self._model,) = setup
             # A model that cannot load fails the first call instead, with its reason.
-            with suppress(Exception):
-                _ = self._detector
+            # So does one that crashed this process, as only the crashes of calls are counted.
+            if not ray.get_runtime_context().was_current_actor_reconstructed:
+                with suppress(Exception):
+                    _ = self._detector
 
     def call(self, message: bytes) -> bytes:
         if self._model is None:
@@ -32,7 +37,8 @@ class DetectorActor(StageActor):
     @cached_property
     def _detector(self) -> Detector:
         assert self._model
-        return self._model.load()
+        model: Model = pickle.loads(self._model)
+        return model.load()
 
     def _work(self, request: DetectRequest) -> Looks:
         return detect(request, self._detector)

@@ -4,6 +4,7 @@ import pickle
 import time
 from dataclasses import dataclass
 
+import cloudpickle
 import ray
 from ray.exceptions import RayError
 
@@ -46,7 +47,7 @@ class Supervisor:
         self, cluster: Cluster, model: Model, detectors: int | None, parallel_files: int | None
     ) -> None:
         self._cluster, self._sizes, self._detectors = cluster, model.sizes, detectors
-        self._model = ray.put(model)
+        self._model = ray.put(cloudpickle.dumps(model))
         self._home = ray.get_runtime_context().get_node_id()
         self._nodes, self._nodes_checked_at = living_nodes(), time.monotonic()
         self._parallel_files = parallel_files or max(8, 2 * self._nodes[self._home].cores)
@@ -221,5 +222,6 @@ class Supervisor:
         capture = posting.capture = crew.capture_for(posting.crashes >= _CRASHES_BEFORE_QUARANTINE)
         capture.cameras.add(posting.camera.name)
         tracker = crew.tracker_for(posting.camera.name)
-        capture.actor.start.remote(posting.camera, posting.checkpoint, tracker)
+        camera = cloudpickle.dumps(posting.camera)
+        capture.actor.start.remote(posting.camera.name, camera, posting.checkpoint, tracker)
         posting.complaint = None

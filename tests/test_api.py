@@ -1,5 +1,6 @@
 """The Python API on a real Ray."""
 
+import os
 import random
 import time
 
@@ -140,3 +141,22 @@ def test_leaving_the_loop_keeps_the_results_and_the_callers_ray(tmp_path, demo_m
     assert result in list(afss.read_results(tmp_path / "low" / "tracks.jsonl"))
     wait_for(lambda: not any(map(actors_of, ROLES)), "the actors to end")
     assert ray.get(ray.put(np.arange(3))).sum() == 3
+
+
+@pytest.mark.parametrize("role", ["policy", "detector"])
+def test_a_part_that_actors_cannot_import_is_named(role, tmp_path, monkeypatch, scene_videos):
+    module = f"late_{role}"
+    (tmp_path / f"{module}.py").write_text("class Part:\n classes = ['a']\n decide = detect = id")
+    monkeypatch.syspath_prepend(tmp_path)
+    parts = {"detector": DemoDetector(), role: f"{module}:Part"}
+    with pytest.raises(afss.SourceError, match=f"No module named '{module}'"):
+        list(afss.track(scene_videos["low"], duration=90, **parts))
+
+
+def test_a_detector_that_crashes_as_it_loads_fails_the_run(scene_videos):
+    class Fatal(DemoDetector):
+        def __reduce__(self):
+            return os._exit, (1,)
+
+    with pytest.raises(afss.SourceError, match="detector crashed"):
+        list(afss.track(scene_videos["low"], detector=Fatal(), ray={"detectors": 1}, duration=150))
