@@ -8,6 +8,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
 from importlib.metadata import version
 from math import inf
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from afss.actors.stage import START_UP
@@ -43,10 +44,15 @@ class Session:
     the last result of the others. Leaving the loop stops the run and keeps what was done.
     """
 
-    def __init__(self, config: Config, progress: Progress = no_progress) -> None:
+    def __init__(
+        self, config: Config, progress: Progress = no_progress, folder_for_files: Path | None = None
+    ) -> None:
+        """`folder_for_files` takes the results if the config names none and no camera is live."""
         self.config = config
         self.plans = {plan.camera.name: plan for plan in plan_cameras(config)}
         cameras = [plan.camera for plan in self.plans.values()]
+        if {camera.source.is_live for camera in cameras} == {False}:
+            config.output.dir = config.output.dir or folder_for_files
         self.folder = config.output.dir and ResultsFolder(config.output.dir, config.output, cameras)
         self.cameras = {name: _probed(plan) for name, plan in self.plans.items()}
         if self.cameras and all(status.has_failed for status in self.cameras.values()):

@@ -13,7 +13,6 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
-from afss.cameras import plan_cameras
 from afss.config import Config
 from afss.engine.errors import SourceError
 from afss.engine.feeds.batch import State
@@ -39,8 +38,6 @@ def run_in_terminal(config: Config) -> int:
     """Returns the exit status."""
     log = logging.getLogger("afss")
     log.handlers, log.propagate = [_Notices()], False
-    if not config.output.dir and {p.camera.source.is_live for p in plan_cameras(config)} == {False}:
-        config.output.dir = _unused_folder()
     for number in _STOP_SIGNALS:
         signal.signal(number, signal.default_int_handler)
     try:
@@ -90,7 +87,7 @@ def _prepared(config: Config) -> Session:
                 errors.print(f"{step} (first use of this model)")
             steps.add(step)
 
-        return Session(config, show)
+        return Session(config, show, folder_for_files=_unused_folder())
 
 
 @contextmanager
