@@ -1,7 +1,9 @@
 """Reads a YAML config, and lays the caller's settings over it."""
 
+import json
 import os
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from itertools import count
 from pathlib import Path
@@ -20,6 +22,8 @@ MAX_BYTES = 1 << 20
 MAX_DEPTH = 16
 MAX_VALUES = 200_000
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+# Web pages and chat tools put these where YAML needs a plain space, or nothing.
+_FALSE_SPACE = re.compile(r"[^\S \t]|[\u200b-\u200f\u2060\ufeff]")
 
 
 def load_config(
@@ -29,9 +33,7 @@ def load_config(
 ) -> Config:
     """Overrides that are None are left out. Those for a section replace only the keys they name."""
     if isinstance(config, str | Path):
-        path = Path(config).expanduser()
-        config = _anchored(validated(Config, _expanded(read_yaml(path))), path.absolute().parent)
-        config._path = path.absolute()
+        config = _read_config(Path(config).expanduser())
     elif not isinstance(config, Config):
         config = validated(Config, config or {})
     given = validated(Config, {**overrides, "sources": list(sources)})
@@ -46,18 +48,52 @@ def load_config(
 
 
 def read_yaml(path: Path) -> Any:
+    return _parsed(_contents(path), path)
+
+
+def _contents(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise UsageError(f"{path} is over the limit of 1 MiB for a config")
-        reader = YAML(typ="safe", pure=True)
-        reader.max_depth = MAX_DEPTH
-        return reader.load(data) or {}
     except OSError as error:
         raise UsageError(f"cannot read the config {path}: {error.strerror}") from None
+    if len(data) > MAX_BYTES:
+        raise UsageError(f"{path} is over the limit of 1 MiB for a config")
+    return data
+
+
+def _read_config(path: Path) -> Config:
+    data = _contents(path)
+    try:
+        config = validated(Config, _expanded(_parsed(data, path)))
+    except UsageError as error:
+        # Only now, as such a character may be meant, as in a file's name.
+        raise UsageError(f"{error}{_pasting_hint(data)}") from None
+    config._path = path.absolute()
+    return _anchored(config, path.absolute().parent)
+
+
+def _parsed(data: bytes, path: Path) -> Any:
+    reader = YAML(typ="safe", pure=True)
+    reader.max_depth = MAX_DEPTH
+    try:
+        return reader.load(data) or {}
     except (YAMLError, ValueError) as error:
         raise UsageError(f"{path}{_yaml_problem(error)}") from None
+
+
+def _pasting_hint(data: bytes) -> str:
+    """What came along when the text was copied, and is hard to see or to suspect."""
+    text = data.decode(json.detect_encoding(data), errors="ignore")
+    if text.startswith(("{\\rtf", "PK\x03\x04")):
+        return " (it is a word processor's document; save it as plain text)"
+    for number, line in enumerate(text.splitlines(), start=1):
+        if line.lstrip().startswith(("```", "~~~")):
+            return f" (line {number} is a Markdown fence; delete it)"
+        if found := _FALSE_SPACE.search(line.partition("#")[0]):
+            name = unicodedata.name(found[0], "control character").lower()
+            return f" (line {number}, column {found.end()} holds an unseen {name}; retype it)"
+    return ""
 
 
 def _yaml_problem(error: Exception) -> str:
