@@ -55,7 +55,7 @@ def bench(
         typer.Option(metavar="FILE", help="The HTML report.  [default: a new bench.html]"),
     ] = None,
 ) -> None:
-    """Measure how many such cameras this box holds, and what each preset loses.
+    """Measure how many cameras like yours this box holds.
 
     \b
     Examples:
