@@ -183,9 +183,9 @@ class Scenarios:
         rows = [
             ("Frames handled, each clip twice", f"{self._ultralytics_share(self._all * 2):.0%}")
         ]
-        for count in range(2, 17):
+        for count in range(1, 17):
             share = self._ultralytics_share([typical] * count)
-            rows.append((f"Frames handled, {count} cameras of `{typical.name}`", f"{share:.0%}"))
+            rows.append((f"Frames handled, `{typical.name}` x {count}", f"{share:.0%}"))
             if share < 0.99:
                 break
         return "Stock Ultralytics in multi-stream mode, on all cores", rows
