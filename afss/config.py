@@ -26,6 +26,11 @@ def _known_preset(name: str) -> str:
     return name
 
 
+def _listed(sources: Any) -> Any:
+    """One alone is not split at commas, which a path may hold."""
+    return [sources] if isinstance(sources, str) else sources
+
+
 Format = Annotated[Literal["jsonl", "mot", "msgpack", "video"], BeforeValidator(lowered)]
 
 
@@ -82,7 +87,7 @@ class Config(CameraSettings):
     input_size: Annotated[int, Field(ge=64, le=4096)] | None = None
     detector: Any = None
     duration: Positive | None = None
-    sources: list[Text] = Field([], max_length=MAX_CAMERAS)
+    sources: Annotated[list[Text], BeforeValidator(_listed)] = Field([], max_length=MAX_CAMERAS)
     cameras: dict[Name, CameraConfig] = Field({}, max_length=MAX_CAMERAS)
     output: OutputConfig = OutputConfig()
     ray: RayConfig = RayConfig()

@@ -19,7 +19,8 @@ from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.comments import CommentedSeq
 from ruamel.yaml.nodes import MappingNode
 
-from afss.config_file import _VARIABLE, MAX_BYTES, read_yaml
+from afss.config_file import _VARIABLE
+from afss.config_yaml import MAX_BYTES, config_bytes, parse_yaml, yaml_reader
 from afss.engine.errors import UsageError
 
 Keys = tuple[str, ...]
@@ -45,11 +46,12 @@ class ConfigText:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        if not isinstance(read_yaml(path), dict):
+        data = config_bytes(path)
+        if not isinstance(parse_yaml(data, path), dict):
             raise UsageError(f"{path} is no longer a mapping of `key: value` lines")
         try:
-            return cls(path.read_bytes().decode("utf-8-sig"))
-        except (OSError, UnicodeError):
+            return cls(data.decode("utf-8-sig"))
+        except UnicodeError:
             raise UsageError(f"cannot read {path} as UTF-8 text") from None
 
     def set(self, keys: Keys, value: Any) -> None:
@@ -107,7 +109,7 @@ class ConfigText:
         )
 
     def _spliced(self, keys: Keys, wanted: dict[str, Any]) -> str:
-        marks = ((token.start_mark, token.end_mark) for token in _yaml().scan(self.text))
+        marks = ((token.start_mark, token.end_mark) for token in yaml_reader().scan(self.text))
         spans = [(start.index, end.index) for start, end in marks if end.index > start.index]
         place = self._find(keys, spans)
         if not place.keys:
@@ -124,7 +126,7 @@ class ConfigText:
 
     def _find(self, keys: Keys, spans: list[tuple[int, int]]) -> _Place:
         """The deepest entry on the way to `keys` that has lines of its own."""
-        text, node = self.text, _yaml().compose(self.text)
+        text, node = self.text, yaml_reader().compose(self.text)
         if node is None or not isinstance(node, MappingNode):
             return _Place((), len(text), len(text), 0)
 
@@ -160,12 +162,8 @@ def literal(value: Any) -> Any:
     return _VARIABLE.sub(r"$\g<0>", value) if isinstance(value, str) else value
 
 
-def _yaml() -> YAML:
-    return YAML(typ="safe", pure=True)
-
-
 def _parsed(text: str) -> dict[str, Any]:
-    data: dict[str, Any] = _plain(_yaml().load(text) or {})
+    data: dict[str, Any] = _plain(yaml_reader().load(text) or {})
     return data
 
 

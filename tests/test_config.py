@@ -1,12 +1,14 @@
 """Configs, sources and names, with no Ray."""
 
 import re
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from afss.cameras import plan_cameras
+from afss.config_edit import ConfigText
 from afss.config_file import load_config
 from afss.engine.cores import usable_cores
 from afss.engine.errors import UsageError
@@ -77,6 +79,15 @@ def test_overrides_environment_and_relative_paths(tmp_path, monkeypatch, data):
         ("#\xa0\nmodel:\xa0x".encode("utf-16"), "line 2, column 7 .* no-break space"),
         ("\u200bmodel: x", "zero width space"),
         ("{\\rtf1\\ansi model: x}\\par}", "save it as plain text"),
+        ('sources: ["C:\\Users\\a.mp4"]', "line 1: a backslash .* single quotes"),
+        ("model: x\n---\n", "line 2: `---` starts a second document"),
+        ("sources: [${URL}]", "put quotes around"),
+        ("? [a, [b]]\n: 1", "unhashable"),
+        (
+            "a0: &a0 {x: 1}\n"
+            + "".join(f"a{n + 1}: &a{n + 1} {{<<: [{f'*a{n}, ' * 9}]}}\n" for n in range(7)),
+            "200000 values",
+        ),
         ("- a", "the config: it should be a mapping"),
         ("", "nothing to read"),
         ("sources: ['ftp://u:secret@h/x']", "the scheme must be"),
@@ -103,6 +114,34 @@ def test_the_examples_are_valid(path, monkeypatch):
     for name in re.findall(r"\$\{(\w+)\}", path.read_text()):
         monkeypatch.setenv(name, "some-long-secret-value")
     assert plan_cameras(load_config(path))
+
+
+def test_text_that_looks_like_a_number_stays_as_typed(tmp_path):
+    path = tmp_path / "site.yaml"
+    path.write_text(
+        "cameras:\n  007: 0001\n  1.10: {source: 2026-03-01, max_fps: 05}\nsources: a,b.mp4\n"
+        "events: {mqtt: {host: h, username: 1_000, password: 12e3}}\n"
+    )
+    text = ConfigText.read(path)
+    text.set(("cameras", "1.10", "priority"), 2)
+    text.write(path)
+    config = load_config(path)
+    assert {name: Path(camera.source).name for name, camera in config.cameras.items()} == {
+        "007": "0001",
+        "1.10": "2026-03-01",
+    }
+    assert (config.cameras["1.10"].max_fps, config.cameras["1.10"].priority) == (5, 2)
+    assert config.sources == [str(tmp_path / "a,b.mp4")]
+    mqtt = config.events.mqtt
+    assert (mqtt.username, mqtt.password.get_secret_value()) == ("1_000", "12e3")
+
+
+def test_a_folder_of_videos_gives_a_camera_each_unless_it_holds_images(tmp_path):
+    for name in ("a.MP4", "b.mkv", "._a.MP4", "notes.txt"):
+        (tmp_path / name).touch()
+    assert list(names_of(tmp_path).values()) == ["a", "b"]
+    (tmp_path / "1.jpg").touch()
+    assert list(names_of(tmp_path)) == [str(tmp_path)]
 
 
 def names_of(*sources):

@@ -23,8 +23,7 @@ from afss.engine.video.decoding import (
     pixel_aspect,
     video_stream,
 )
-
-IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff"}
+from afss.engine.video.sources import IMAGE_SUFFIXES, files_in
 
 
 class Recording:
@@ -132,16 +131,9 @@ class ImageFolder(Recording):
         sequence = _sequence_info(path)
         folder = path / sequence.get("imdir", "img1")
         self._folder = folder if folder.is_dir() else path
-        self._images = sorted(
-            (
-                image
-                for image in self._folder.iterdir()
-                if image.suffix.lower() in IMAGE_SUFFIXES and not image.name.startswith(".")
-            ),
-            key=_natural_order,
-        )
+        self._images = sorted(files_in(self._folder, IMAGE_SUFFIXES), key=_natural_order)
         if not self._images:
-            raise SourceError(f"{path} holds no images; for videos, name the files: {path}/*.mp4")
+            raise SourceError(f"{path} holds no images; name each video in it as a source")
         self._fps = fps or float(sequence.get("framerate", DEFAULT_FPS))
         self.frame_count = len(self._images)
 

@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import unicodedata
+from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
@@ -13,6 +14,11 @@ from afss.engine.errors import UsageError
 
 SCHEMES = ("rtsp", "rtsps", "http", "https")
 MAX_NAME_BYTES = 100
+IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff"}
+VIDEO_SUFFIXES = {
+    *(".3gp", ".asf", ".avi", ".dav", ".flv", ".h264", ".h265", ".m2ts", ".m4v", ".mkv"),
+    *(".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ts", ".webm", ".wmv"),
+}
 
 # A password may hold any punctuation as typed, so the credentials run to the last "@".
 _URL = re.compile(
@@ -62,6 +68,21 @@ def is_path(text: str, folder: Path) -> bool:
     if _URL.fullmatch(text.strip()) or (text.startswith("/dev/") and _WEBCAM.fullmatch(text)):
         return False
     return os.path.exists(folder / text) or not (_WEBCAM.fullmatch(text) or re.search(":.*@", text))
+
+
+def files_in(folder: Path, suffixes: set[str]) -> list[Path]:
+    """Less hidden ones, such as those that macOS leaves beside each file on a memory card."""
+    named = (path for path in folder.iterdir() if path.suffix.lower() in suffixes)
+    return sorted(path for path in named if not path.name.startswith("."))
+
+
+def videos_in(source: str) -> list[str]:
+    """The videos of a folder. None for any other source, a sequence of images among them."""
+    with suppress(OSError, RuntimeError):
+        folder = Path(source).expanduser()
+        if not (files_in(folder, IMAGE_SUFFIXES) or (folder / "img1").is_dir()):
+            return list(map(str, files_in(folder, VIDEO_SUFFIXES)))
+    return []
 
 
 def parse_source(text: str, kind: Kind = Kind.RECORDING, fps: float | None = None) -> Source:
