@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from afss.engine.errors import SourceError
 from afss.engine.video.decoding import StreamClock
@@ -147,6 +148,14 @@ def test_a_mot_sequence_gives_its_frame_rate_and_a_damaged_image_is_named(tmp_pa
     with pytest.raises(SourceError, match=r"000002\.jpg"):
         frames += open_recording(tmp_path).frames()
     assert [(moment.number, moment.time) for moment, _ in frames] == [(1, 0), (3, 0.2), (4, 0.3)]
+
+
+@pytest.mark.parametrize("side", [8200, 14000])
+def test_a_huge_image_is_refused_before_it_is_decoded(tmp_path, monkeypatch, side):
+    Image.new("1", (side, side)).save(tmp_path / "1.png")
+    monkeypatch.delattr("cv2.imdecode")
+    with pytest.raises(SourceError, match="over the limit of 8192x8192"):
+        next(open_recording(tmp_path).frames())
 
 
 def test_what_is_no_video_is_refused_at_once(tmp_path):

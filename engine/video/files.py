@@ -4,6 +4,7 @@ import configparser
 import logging
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -73,7 +74,8 @@ class VideoFile(Recording):
         # Some demuxers report a file that is cut short only in their log.
         av.logging.set_level(av.logging.ERROR)
         av.logging.set_skip_repeated(False)
-        logging.getLogger("libav").disabled = True
+        # Unlike `disabled`, a level also holds for each codec's own logger.
+        logging.getLogger("libav").setLevel(logging.CRITICAL + 1)
         with open_file(self._path) as container:
             stream = video_stream(container, self._fast)
             clock, aspect = StreamClock(nominal_fps(stream)), pixel_aspect(stream)
@@ -140,6 +142,7 @@ class ImageFolder(Recording):
     def frames(self) -> Iterator[Decoded]:
         unreadable = []
         for index, path in enumerate(self._images):
+            _check_image_size(path)
             try:
                 image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
             except (OSError, cv2.error):
@@ -154,6 +157,17 @@ class ImageFolder(Recording):
             raise SourceError(
                 f"{self._folder} has {len(unreadable)} damaged images, the first {unreadable[0]}"
             )
+
+
+def _check_image_size(path: Path) -> None:
+    """From the header, as OpenCV would first fill gigabytes with a small file's huge picture."""
+    from PIL import Image
+
+    try:
+        with suppress(OSError, ValueError), Image.open(path) as image:
+            check_size(*image.size)
+    except Image.DecompressionBombError:
+        raise SourceError(f"{path} is over the limit of 8192x8192 pixels") from None
 
 
 def _natural_order(path: Path) -> list[int | str]:
