@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 
 _STOP_SECONDS = 5.0
 _SUMMARY_SECONDS = 10.0
+# Up to here, a second detector takes longer to start than the first takes to do it all.
+_FEW_FRAMES = 100
 
 Item = TypeVar("Item", FrameResult, Event)
 log = logging.getLogger("afss")
@@ -181,7 +183,9 @@ class Session:
 
         settings = self.config.ray
         cluster = cleanup.enter_context(Cluster.joined(settings.address))
-        supervisor = Supervisor(cluster, self.model, settings.detectors, settings.parallel_files)
+        frames = sum(self.cameras[name].expected_frames or inf for name in self.running)
+        detectors = settings.detectors or (1 if 0 < frames <= _FEW_FRAMES else None)
+        supervisor = Supervisor(cluster, self.model, detectors, settings.parallel_files)
         cleanup.callback(supervisor.close)
         for camera in self.running.values():
             supervisor.add(camera, *(self.folder.begin(camera) if self.folder else ()))
