@@ -13,8 +13,7 @@ import numpy as np
 
 from afss.engine.geometry import Array
 from afss.engine.video.files import open_file
-
-VIDEO_SUFFIXES = {".mp4", ".mkv", ".mov", ".avi", ".ts"}
+from afss.engine.video.sources import VIDEO_SUFFIXES
 
 
 @dataclass(frozen=True)
