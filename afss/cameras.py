@@ -30,12 +30,16 @@ class PlannedCamera:
     section: CameraConfig
 
     def for_model(self, model: Model) -> Camera:
-        wanted, warper = self.settings.classes, self.camera.warper
+        def fitted(part: Any) -> Any:
+            return part.for_model(model) if hasattr(part, "for_model") else part
+
+        wanted = self.settings.classes
         return replace(
             self.camera,
             classes=class_indices(wanted, model.classes) if wanted else None,
             layout=self.section.layout(model.classes),
-            warper=warper.for_model(model) if hasattr(warper, "for_model") else warper,
+            policy=fitted(self.camera.policy),
+            warper=fitted(self.camera.warper),
         )
 
     def recorded_settings(self) -> dict[str, Any]:

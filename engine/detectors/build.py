@@ -1,6 +1,6 @@
 """Prepares a model. It is a process of its own, so that no lasting process imports torch.
 
-Usage: `python -m afss.engine.detectors.build FILE FOLDER PRECISION`. It reports on standard output,
+Usage: `python -m afss.engine.detectors.build PATH FOLDER PRECISION`. It reports on standard output,
 one JSON object a line.
 """
 
@@ -22,7 +22,7 @@ _CALIBRATION_SIDE = 448
 def build(path: Path, folder: Path, precision: str, report: Callable[..., None]) -> None:
     import openvino as ov
 
-    from afss.engine.detectors import conversion, quantization
+    from afss.engine.detectors import conversion, operations, quantization
     from afss.engine.detectors.yolo import YoloDetector
 
     def saved(model: ov.Model, facts: Facts) -> Network:
@@ -33,6 +33,7 @@ def build(path: Path, folder: Path, precision: str, report: Callable[..., None])
     report(step="Converting", done=0.05)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         model, facts = conversion.convert(path, Path(scratch), lambda names: report(classes=names))
+        facts.gflops = operations.gflops(model, facts.only_size or operations.USUAL_SIZE)
         size = facts.only_size or (min(_CALIBRATION_SIDE, facts.input_size),) * 2
         if quantization.is_quantized(model):
             network = saved(model, replace(facts, precision="int8", reason="it came as INT8"))
@@ -57,6 +58,8 @@ def build(path: Path, folder: Path, precision: str, report: Callable[..., None])
 
 def main() -> None:
     privacy.isolate_ultralytics()
+    # The files are all here, and a config must not make Transformers fetch what it names.
+    os.environ["HF_HUB_OFFLINE"] = "1"
     # The libraries print freely, so the reports keep the real standard output to themselves.
     channel = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)

@@ -47,6 +47,8 @@ class InputSizes:
     stride: int = 32
     only: Size | None = None
     """Set for a model that was exported for one size."""
+    whole_zooms: tuple[int, ...] | None = None
+    """Set for a model that must see whole pictures: the zooms below `long_side` that will do."""
 
     def usual(self) -> list[Size]:
         """The sizes worth compiling before the first frame."""
@@ -56,11 +58,16 @@ class InputSizes:
         """Canvases by rising cost. The last holds the whole picture at full zoom."""
         if self.only:
             return [self.only]
-        steps = (ceil(side * self.long_side / max(size) / self.stride) for side in size)
-        width, height = (step * self.stride for step in steps)
+        if self.whole_zooms is not None:
+            return [self._holding(size, zoom) for zoom in (*self.whole_zooms, self.long_side)]
+        width, height = self._holding(size, self.long_side)
         shapes = [shape[::-1] if height > width else shape for shape in self.smaller]
         cheaper = [shape for shape in shapes if shape[0] * shape[1] < width * height]
         return [*sorted(cheaper, key=lambda shape: shape[0] * shape[1]), (width, height)]
+
+    def _holding(self, size: Size, zoom: int) -> Size:
+        width, height = (ceil(side * zoom / max(size) / self.stride) for side in size)
+        return width * self.stride, height * self.stride
 
 
 class Tile(NamedTuple):
@@ -126,7 +133,7 @@ def lay_out(size: Size, decision: Decision, sizes: InputSizes) -> tuple[Size, li
         scale = min(canvas[0] / size[0], canvas[1] / size[1], sizes.long_side / max(size))
         if scale >= wanted * _FIT_FACTORS[-1] or canvas == canvases[-1]:
             break
-        if least_area > canvas[0] * canvas[1]:
+        if sizes.whole_zooms is not None or least_area > canvas[0] * canvas[1]:
             continue
         if tiles := _packed(decision.regions, canvas, max(size), sizes.long_side):
             return canvas, tiles

@@ -18,6 +18,10 @@ ClassesCallback = Callable[[list[str]], None]
 
 def convert(path: Path, scratch: Path, on_classes: ClassesCallback) -> tuple[ov.Model, Facts]:
     """`on_classes` hears the class names as early as they are known."""
+    if path.is_dir():
+        from afss.engine.detectors import transformer
+
+        return transformer.convert(path, on_classes)
     graph = _export(path, scratch, on_classes) if path.suffix.lower() == ".pt" else path
     try:
         model = ov.Core().read_model(graph)

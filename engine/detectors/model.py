@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import partial
+from math import inf
+from numbers import Real
 
 from afss.engine.detectors.canvas import LADDER, InputSizes
 from afss.engine.detectors.network import Network
@@ -23,13 +25,18 @@ class Model:
     """Picklable with all that it needs, so that it works on a node with no shared disk."""
     network: Network | None = field(default=None, repr=False)
     """None for a user's own detector."""
+    gflops: float = 0.0
+    """How dear a look is: billions of operations for an input of 640 by 384. 0 if unknown."""
 
     @classmethod
     def of(cls, detector: Detector, input_size: int | None = None) -> "Model":
         """A user's own detector."""
         sizes = InputSizes(input_size or DEFAULT_INPUT_SIZE, LADDER)
         load = partial(_itself, detector)
-        return cls(type(detector).__name__, tuple(detector.classes), sizes, "its own", load)
+        name, gflops = type(detector).__name__, getattr(detector, "gflops", 0.0)
+        if not (isinstance(gflops, Real) and 0 <= float(gflops) < inf):
+            raise UsageError(f"detector: its `gflops` must be a number from 0 up, not {gflops!r}")
+        return cls(name, tuple(detector.classes), sizes, "its own", load, gflops=float(gflops))
 
 
 def _itself(detector: Detector) -> Detector:

@@ -12,8 +12,11 @@ from typing import Literal
 from afss.engine.detectors.canvas import LADDER, InputSizes
 from afss.engine.geometry import Size
 
+MIN_SCORE = 0.1
 # Every input size holds its own copy of the weights, so a large network gets fewer sizes.
 _LARGE_WEIGHTS_BYTES = 24 << 20
+# Each costs twice the one before. Below the first, DETR misses even large objects.
+_WHOLE_ZOOMS = (640, 896, 1280)
 
 Output = Literal["anchors", "boxes", "queries"]
 """`(4 + classes, anchors)`; `(n, 6)` in pixels, free of NMS; RT-DETR's `(n, 6)` in shares."""
@@ -29,12 +32,20 @@ class Facts:
     precision: str = "fp32"
     reason: str = ""
     """Why it has this precision."""
+    gflops: float = 0.0
+    """The arithmetic of one input of the usual size, or of its only size."""
+    regions: bool = True
+    """Whether it copes with small inputs and with regions packed side by side."""
+    min_score: float = MIN_SCORE
 
     def sizes(self, weight_bytes: int, input_size: int | None = None) -> InputSizes:
         if self.only_size:
             width, height = self.only_size
             return InputSizes(max(width, height), only=(width, height))
         long_side = input_size or self.input_size
+        if not self.regions:
+            zooms = tuple(zoom for zoom in _WHOLE_ZOOMS if zoom < 0.9 * long_side)
+            return InputSizes(long_side, stride=self.stride, whole_zooms=zooms)
         ladder = tuple(
             shape
             for shape in LADDER[:: 3 if weight_bytes > _LARGE_WEIGHTS_BYTES else 1]

@@ -15,6 +15,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from afss.engine.atomic import write_atomically
+from afss.engine.detectors import hub
 from afss.engine.detectors.canvas import InputSizes
 from afss.engine.detectors.model import Model, class_indices
 from afss.engine.detectors.network import Network, fingerprint
@@ -29,7 +30,7 @@ ULTRALYTICS_RELEASE = "https://github.com/ultralytics/assets/releases/download/v
 _OFFICIAL_NAME = re.compile(r"((?:yolo|rtdetr)[a-z0-9-]+)(?:\.pt)?")
 _SUFFIXES = (".pt", ".onnx", ".xml")
 # Raise this when preparation changes, so that cached models are made again.
-_RECIPE = "1"
+_RECIPE = "2"
 
 
 def no_progress(step: str, done: float) -> None:
@@ -46,8 +47,7 @@ def prepare_model(
     """The model of this name or path. An unknown class stops a preparation early."""
     try:
         path = locate(name, progress)
-        files = [path, path.with_suffix(".bin")] if path.suffix.lower() == ".xml" else [path]
-        key = fingerprint(f"{_RECIPE} {precision}".encode(), *map(Path.read_bytes, files))
+        key = fingerprint(f"{_RECIPE} {precision}".encode(), *map(Path.read_bytes, _files(path)))
         folder = cache_folder() / "prepared" / key
         if not folder.exists():
             _prepare(path, folder, precision, wanted_classes, progress)
@@ -63,7 +63,14 @@ def prepare_model(
     sizes = facts.sizes(len(network.weights), input_size)
     precision = f"{facts.precision.upper()}, as {facts.reason}"
     load = partial(_load, network, sizes)
-    return Model(path.name, tuple(facts.classes), sizes, precision, load, network)
+    title = name if hub.is_hub_name(name, Path()) else path.name
+    return Model(title, tuple(facts.classes), sizes, precision, load, network, facts.gflops)
+
+
+def _files(path: Path) -> list[Path]:
+    if path.is_dir():
+        return hub.files_of(path)
+    return [path, path.with_suffix(".bin")] if path.suffix.lower() == ".xml" else [path]
 
 
 def _load(network: Network, sizes: InputSizes) -> Detector:
@@ -79,17 +86,31 @@ def is_official_name(name: str) -> bool:
     return bool(_OFFICIAL_NAME.fullmatch(name.lower()))
 
 
+def is_download(name: str, folder: Path) -> bool:
+    """Whether it names a model to fetch, and no file or folder as seen from `folder`."""
+    if is_official_name(name):
+        return not (folder / name).is_file()
+    return hub.is_hub_name(name, folder)
+
+
 def locate(name: str, progress: Progress = no_progress) -> Path:
-    """The model's file, downloaded if it is one of Ultralytics' own."""
+    """The model's file or Hugging Face folder, downloaded if it is given by name."""
     path = Path(name).expanduser().absolute()
     if path.is_dir() and len(graphs := list(path.glob("*.xml"))) == 1:
         return graphs[0]
+    if (path / hub.CONFIG).is_file():
+        return hub.checked(path, name)
     if path.is_file() and path.suffix.lower() in _SUFFIXES:
         return path
     if official := _OFFICIAL_NAME.fullmatch(name.lower()):
         return _downloaded(f"{official[1]}.pt", progress)
+    if hub.is_hub_name(name, Path()):
+        return hub.downloaded(name, progress)
     if path.exists():
-        raise ModelError(f"{name} is not a model: give a .pt or .onnx file, or an OpenVINO folder")
+        raise ModelError(
+            f"{name} is not a model: give a .pt or .onnx file, or an OpenVINO or "
+            "Hugging Face folder"
+        )
     raise ModelError(f"the model {name} does not exist; give a file, or a name such as yolov8n")
 
 

@@ -1,4 +1,4 @@
-"""Runs a prepared Ultralytics network on OpenVINO, on one thread."""
+"""Runs a prepared network on OpenVINO, on one thread."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,12 +10,11 @@ import numpy as np
 
 from afss.engine.detectors import runtime
 from afss.engine.detectors.head import Head, head_inputs, head_of
-from afss.engine.detectors.network import Network, Output, fingerprint
+from afss.engine.detectors.network import MIN_SCORE, Network, Output, fingerprint
 from afss.engine.detectors.runtime import ov
 from afss.engine.geometry import Array, Size, iou, to_corners
 from afss.engine.records import Detections
 
-MIN_SCORE = 0.1
 MAX_DETECTIONS = 500
 _SAME_CLASS_OVERLAP = 0.65
 # One vehicle often gets both a car box and a truck box.
@@ -35,7 +34,8 @@ class YoloDetector:
     def detect(self, image: Array) -> Detections:
         size = image.shape[1], image.shape[0]
         outputs = self.request_for(size).infer(image[None], share_inputs=True, share_outputs=True)
-        return decode(outputs[0][0], self._network.facts.output, size)
+        facts = self._network.facts
+        return decode(outputs[0][0], facts.output, size, facts.min_score)
 
     def detect_with_features(self, image: Array) -> tuple[Detections, list[Array], Head]:
         """Also gives the maps that the head took, and that head."""
@@ -63,13 +63,13 @@ class YoloDetector:
         return compiled.create_infer_request()
 
 
-def decode(raw: Array, output: Output, size: Size) -> Detections:
+def decode(raw: Array, output: Output, size: Size, min_score: float = MIN_SCORE) -> Detections:
     """One image's network output as detections, strongest first and free of duplicates."""
     if output == "anchors":
-        raw = raw[:, raw[4:].max(axis=0) >= MIN_SCORE]
+        raw = raw[:, raw[4:].max(axis=0) >= min_score]
         found = Detections(to_corners(raw[:4].T), raw[4:].max(axis=0), raw[4:].argmax(axis=0))
     else:
-        raw = raw[raw[:, 4] >= MIN_SCORE]
+        raw = raw[raw[:, 4] >= min_score]
         boxes = raw[:, :4] if output == "boxes" else to_corners(raw[:, :4]) * (size * 2)
         found = Detections(boxes, raw[:, 4], raw[:, 5].astype(np.intp))
     if not len(found):

@@ -2,6 +2,7 @@
 
 from copy import copy
 from math import inf
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from afss.engine.geometry import (
 )
 from afss.engine.policies.regions import around_blobs, blobs, merged_regions, zooms_for
 from afss.engine.records import Action, Decision, Observation, Tracks
+
+if TYPE_CHECKING:
+    from afss.engine.detectors.model import Model
 
 # Any change at all is looked at within this time, however often it has proved empty.
 _CHANGE_SECONDS = 1.5
@@ -43,6 +47,8 @@ _ZOOM_MEMORY_SECONDS = 3.0
 _IDLE_ZOOM, _MAX_ZOOM = 448.0, 2560.0
 _MARGIN = 0.1
 _STALE = 0.3
+# The nano YOLOs count as cheap. Thrift is capped, as no detector makes up for very rare looks.
+_CHEAP_GFLOPS, _THRIFT_POWER, _MAX_THRIFT = 10.0, 0.25, 2.0
 
 
 class NeedPolicy:
@@ -52,13 +58,21 @@ class NeedPolicy:
     - `object_pixels`: how large the detector should see objects. Raise it to see them better.
     - `survey_seconds`: how often the whole picture is seen at full zoom, which finds small
       newcomers. Three times as long while nothing changes.
+    - `thrift`: how many times less often to look and survey. By default, the model's cost says.
     """
 
     def __init__(
-        self, rate: float = 1.5, object_pixels: float = 26.0, survey_seconds: float = 6.0
+        self,
+        rate: float = 1.5,
+        object_pixels: float = 26.0,
+        survey_seconds: float = 6.0,
+        thrift: float | None = None,
     ) -> None:
         if min(rate, object_pixels, survey_seconds) <= 0:
             raise ValueError("rate, object_pixels and survey_seconds must be positive")
+        if thrift is not None and not 0 < thrift < inf:
+            raise ValueError("thrift must be positive")
+        self._thrift = thrift
         self._rate, self._object_pixels, self._survey_seconds = rate, object_pixels, survey_seconds
         self._time = self._looked_at = self._surveyed_at = self._changed_at = -inf
         self._need = 0.0
@@ -72,6 +86,15 @@ class NeedPolicy:
         """A copy for a camera with this much hindsight. With none, it must look more often."""
         policy = copy(self)
         policy._rate *= 1 + _NO_HINDSIGHT_EXTRA * max(1 - max_delay / _USEFUL_HINDSIGHT_SECONDS, 0)
+        return policy
+
+    def for_model(self, model: "Model") -> "NeedPolicy":
+        """A copy that spends a dear detector more sparingly. Change is still seen in time."""
+        dearness = max(model.gflops / _CHEAP_GFLOPS, 1)
+        thrift = self._thrift or min(dearness**_THRIFT_POWER, _MAX_THRIFT)
+        policy = copy(self)
+        policy._rate /= thrift
+        policy._survey_seconds *= thrift
         return policy
 
     def decide(self, seen: Observation, tracks: Tracks, price: float) -> Decision:
