@@ -23,6 +23,7 @@ BUILT_IN = {
     },
     "policy": {
         "need": "afss.engine.policies.need:NeedPolicy",
+        "reward": "afss.engine.policies.reward:RewardPolicy",
         "fixed": "afss.engine.policies.fixed:FixedRatePolicy",
         "uniform": "afss.engine.policies.threshold:UniformPolicy",
         "threshold": "afss.engine.policies.threshold:ThresholdPolicy",

@@ -1,73 +1,177 @@
 """`afss train`"""
 
+import json
 import os
+from collections.abc import Mapping
+from enum import StrEnum
+from functools import cache
+from math import isfinite
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from afss.commands.options import Classes, ConfigFile, ModelName
 from afss.engine.errors import UsageError
+
+if TYPE_CHECKING:
+    from afss.config import Config
+
+COST_WEIGHT = 5.0
+GENERATIONS = 24
+
+
+class Method(StrEnum):
+    CLONE = "clone"
+    REWARD = "reward"
+
+
+_OWN_OPTIONS = {
+    Method.CLONE: ("scene", "high", "low", "refresh", "estimator"),
+    Method.REWARD: (
+        "config",
+        "model",
+        "classes",
+        "max_delay",
+        "cost_weight",
+        "generations",
+        "seed",
+    ),
+}
 
 
 def train(
+    context: typer.Context,
     videos: Annotated[
         list[Path], typer.Argument(metavar="VIDEO...", help="Video files or image folders.")
     ],
     out: Annotated[
         Path, typer.Option("--out", "-o", metavar="FILE", help="Where to save the policy.")
     ] = Path("policy.npz"),
+    method: Annotated[
+        Method, typer.Option(case_sensitive=False, help="What the policy learns from.")
+    ] = Method.CLONE,
+    config: ConfigFile = None,
+    model: ModelName = None,
+    classes: Classes = None,
+    max_delay: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help="reward: the hindsight to train for.  [default: 2]"),
+    ] = None,
+    cost_weight: Annotated[
+        float,
+        typer.Option(metavar="POINTS", help="reward: the accuracy that a look a second must earn."),
+    ] = COST_WEIGHT,
+    generations: Annotated[
+        int, typer.Option(metavar="N", min=1, max=1000, help="reward: how long to search.")
+    ] = GENERATIONS,
+    seed: Annotated[
+        int, typer.Option(metavar="N", min=0, max=2**32 - 1, help="reward: seeds the search.")
+    ] = 0,
     scene: Annotated[
-        str, typer.Option(metavar="NAME", help="Thresholds for static, traffic, drone or sports.")
+        str,
+        typer.Option(
+            metavar="NAME", help="clone: thresholds for static, traffic, drone or sports."
+        ),
     ] = "traffic",
     high: Annotated[
-        float | None, typer.Option(metavar="SCORE", help="FULL from this score, not the scene's.")
+        float | None,
+        typer.Option(metavar="SCORE", help="clone: FULL from this score, not the scene's."),
     ] = None,
     low: Annotated[
-        float | None, typer.Option(metavar="SCORE", help="WARP from this score, not the scene's.")
+        float | None,
+        typer.Option(metavar="SCORE", help="clone: WARP from this score, not the scene's."),
     ] = None,
     refresh: Annotated[
-        int, typer.Option(metavar="FRAMES", help="The longest time between FULL frames.")
+        int, typer.Option(metavar="FRAMES", help="clone: the longest time between FULL frames.")
     ] = 12,
     estimator: Annotated[
-        str, typer.Option(metavar="NAME", help="The score: difference, farneback or cnn.")
+        str, typer.Option(metavar="NAME", help="clone: the score: difference, farneback or cnn.")
     ] = "difference",
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file.")] = False,
 ) -> None:
-    """Fit the paper's PolicyMLP to your own videos.
+    """Fit a policy to your own videos. It needs no labels.
 
-    It learns to imitate the threshold policy, and needs no labels and no detector. It reads at
-    most 50,000 frames, for at most 6 minutes, shared equally among the videos.
+    `--method reward` learns how often and how closely to look, for the most accuracy less detector
+    cost. It runs the detector once over the videos, for at most 4,500 sampled frames or 10
+    minutes, and takes --config, --model and --classes as `afss run` does.
+
+    `--method clone` fits the paper's PolicyMLP to the threshold policy, with no detector. It reads
+    at most 50,000 frames, for at most 6 minutes.
 
     \b
     Examples:
-      afss train gate.mp4 yard.mp4 --out site.npz
+      afss train gate.mp4 yard.mp4 --method reward --classes person --out site.npz
       afss train flight.mp4 --scene drone
     """
-    import json
+    for owner, names in _OWN_OPTIONS.items():
+        for name in names:
+            source = context.get_parameter_source(name)
+            if owner is not method and source and source.name == "COMMANDLINE":
+                raise UsageError(f"--{name.replace('_', '-')} needs --method {owner}")
+    out, videos = out.expanduser(), [video.expanduser() for video in videos]
+    _check_target(out, overwrite)
+    if method is Method.CLONE:
+        _clone(
+            videos, out, estimator, {"scene": scene, "high": high, "low": low, "refresh": refresh}
+        )
+        return
+    if not (isfinite(cost_weight) and cost_weight >= 0):
+        raise UsageError(f"--cost-weight must be 0 or more, not {cost_weight}")
+    from afss.config_file import load_config
 
+    settings = load_config(config, model=model, classes=classes, max_delay=max_delay)
+    _search(videos, out, settings, cost_weight, generations, seed)
+
+
+def _search(
+    videos: list[Path], out: Path, config: "Config", cost_weight: float, generations: int, seed: int
+) -> None:
+    from afss.engine.policies import reward
+    from afss.engine.training import search
+    from afss.training import record
+
+    def tell_generation(number: int) -> None:
+        if not number % 4:
+            _tell(f"Generation {number} of {generations}")
+
+    _tell("Running the detector over the videos, once")
+    episodes, tell_once = [], cache(_tell)
+    recording = record(videos, config, lambda step, _: tell_once(step))
+    for video, recorded in zip(videos, recording, strict=True):
+        episodes += recorded
+        _tell_read(sum(len(episode.reference) for episode in recorded), video)
+    trained = search.train(episodes, cost_weight, generations, seed, tell_generation)
+    _save(out, reward.KIND, {"weights": trained.weights})
+    where = "held-out" if trained.is_held_out else "the training"
+    typer.echo(f"On {where} episodes, against the detector on every frame:")
+    for name, score in (("Untrained", trained.before), ("Trained", trained.after)):
+        typer.echo(
+            f"  {name:<9}  accuracy {score.accuracy:5.1f}  cost {score.cost:5.2f}"
+            f"  reward {score.reward(cost_weight):5.1f}"
+        )
+    if trained.after.reward(cost_weight) <= trained.before.reward(cost_weight):
+        typer.echo("Training gained nothing here, so the default policy will serve as well.")
+    typer.echo(f"Use it in a config:\n\npolicy: {{type: reward, weights: {_quoted(out)}}}")
+
+
+def _clone(videos: list[Path], out: Path, estimator: str, options: Mapping[str, Any]) -> None:
     from afss.engine.components import build
     from afss.engine.policies import mlp
     from afss.engine.training import cloning, footage
     from afss.engine.video.files import open_recording
-    from afss.engine.weights import save_weights
 
-    out = out.expanduser()
-    _check_target(out, overwrite)
     if len(videos) > footage.MAX_VIDEOS:
         raise UsageError(f"training takes at most {footage.MAX_VIDEOS} videos")
-    options = {"scene": scene, "high": high, "low": low, "refresh": refresh}
     teacher = build("policy", {"type": "threshold", **options})
     scorer = build("estimator", estimator)
-    recordings = [open_recording(video.expanduser()) for video in videos]
+    recordings = [open_recording(video) for video in videos]
     observed = []
     for video, recording in zip(videos, recordings, strict=True):
         observed.append(footage.observe(recording, scorer, 1 / len(videos)))
-        typer.echo(f"Read {len(observed[-1])} frames of {typer.format_filename(video)}", err=True)
+        _tell_read(len(observed[-1]), video)
     clone = cloning.clone(observed, teacher)
-    try:
-        save_weights(out, mlp.KIND, clone.weights)
-    except OSError as error:
-        raise UsageError(f"cannot write {out}: {error.strerror}") from None
+    _save(out, mlp.KIND, clone.weights)
     shares = dict(zip(mlp.ACTIONS, clone.shares, strict=True))
     typer.echo(f"The thresholds chose {', '.join(f'{s:.0%} {a}' for a, s in shares.items())}.")
     if unseen := [action for action, share in shares.items() if not share]:
@@ -77,8 +181,29 @@ def train(
     typer.echo(
         f"The policy agrees on {clone.agreement:.1%} of held-out frames. Use it in a config:\n\n"
         f"preset: paper-mlp\nestimator: {estimator}\n"
-        f"policy: {{weights: {json.dumps(str(out.absolute()), ensure_ascii=False)}}}"
+        f"policy: {{weights: {_quoted(out)}}}"
     )
+
+
+def _tell(text: str) -> None:
+    typer.echo(text, err=True)
+
+
+def _tell_read(frames: int, video: Path) -> None:
+    _tell(f"Read {frames} frames of {typer.format_filename(video)}")
+
+
+def _quoted(out: Path) -> str:
+    return json.dumps(str(out.absolute()), ensure_ascii=False)
+
+
+def _save(out: Path, kind: str, weights: Mapping[str, Any]) -> None:
+    from afss.engine.weights import save_weights
+
+    try:
+        save_weights(out, kind, weights)
+    except OSError as error:
+        raise UsageError(f"cannot write {out}: {error.strerror}") from None
 
 
 def _check_target(out: Path, overwrite: bool) -> None:

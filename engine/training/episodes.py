@@ -1,0 +1,118 @@
+"""The one pass of the detector over a video, which keeps all that a replay needs."""
+
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from afss.engine.camera import Camera
+from afss.engine.detectors.canvas import InputSizes, Tile, compose
+from afss.engine.geometry import Array
+from afss.engine.inline import inline_stages
+from afss.engine.interfaces import Detector
+from afss.engine.pipeline import Checkpoint, Pipeline
+from afss.engine.records import Action, Decision, Detections, Settled
+from afss.engine.stages.detecting import DetectRequest, detect
+from afss.engine.video.decoding import Decoded
+from afss.engine.video.picture import Picture
+from afss.engine.video.runs import Run, Sampler
+
+MAX_VIDEOS = 40
+MAX_SAMPLES = 4500
+MAX_READING_SECONDS = 600.0
+EPISODE_SECONDS = 15.0
+_ZOOM_SHARES = (0.2, 0.3, 0.5, 0.7, 1.0)
+_NO_COLOUR = np.full((1, 1), 128, np.uint8)
+
+Frames = dict[int, tuple[Array, Array]]
+"""The IDs and the boxes of each frame, by its number."""
+
+
+class Views(NamedTuple):
+    """What the detector finds in one whole picture, by rising zoom."""
+
+    zooms: list[float]
+    detections: list[Detections]
+
+
+@dataclass(slots=True)
+class Episode:
+    """A stretch of one video."""
+
+    camera: Camera
+    sizes: InputSizes
+    runs: list[Run] = field(default_factory=list)
+    """Their pictures hold only the grey image that the warper takes."""
+    views: dict[int, Views] = field(default_factory=dict)
+    """By the number of each sampled frame."""
+    reference: Frames = field(default_factory=dict)
+    """The tracks that the detector gives when it runs on every frame."""
+
+
+def frames_of(settled: Settled) -> Frames:
+    ids, boxes = np.array(settled.ids, np.intp), np.array(settled.boxes).reshape(-1, 4)
+    ends = np.cumsum(settled.counts).tolist()
+    return {
+        moment.number: (ids[end - count : end], boxes[end - count : end])
+        for moment, count, end in zip(settled.moments, settled.counts, ends, strict=True)
+    }
+
+
+def zoom_of(tile: Tile, long_side: int) -> float:
+    source, target = tile
+    return long_side * (target[2] - target[0]) / (source[2] - source[0])
+
+
+class Recorder(NamedTuple):
+    camera: Camera
+    reference: Camera
+    """The same camera, with the detector on every frame."""
+    detector: Detector
+    sizes: InputSizes
+
+    def episodes(self, frames: Iterable[Decoded], share: float = 1.0) -> list[Episode]:
+        """From the video's start, as far as its share of the limits reaches."""
+        episodes: list[Episode] = []
+        room, deadline = share * MAX_SAMPLES, time.monotonic() + share * MAX_READING_SECONDS
+
+        def within_limits() -> Iterator[Decoded]:
+            for decoded in frames:
+                yield decoded
+                if room <= 0 or time.monotonic() > deadline:
+                    return
+
+        for _, stretch in groupby(within_limits(), lambda d: d.moment.time // EPISODE_SECONDS):
+            episodes.append(episode := Episode(self.camera, self.sizes))
+            sampler = Sampler(self.camera, self.sizes.long_side)
+            for run in sampler.runs(self._with_reference(stretch, episode.reference)):
+                for sample in run.samples:
+                    episode.views[sample.number] = self._views(sample.picture)
+                    luma = sample.picture.luma(self.camera.warp_side)
+                    sample.picture = Picture([luma, _NO_COLOUR, _NO_COLOUR], sample.picture.size)
+                episode.runs.append(run)
+                room -= len(run.samples)
+        return episodes
+
+    def _with_reference(self, frames: Iterable[Decoded], into: Frames) -> Iterator[Decoded]:
+        """Passes the frames on one by one, as an episode's pictures would not fit in memory."""
+        camera, stages = self.reference, inline_stages(self.detector)
+        pipeline = Pipeline(camera, self.sizes, stages, Checkpoint.initial(camera))
+        sampler = Sampler(camera, self.sizes.long_side)
+        for decoded in frames:
+            sampler.add(run := Run(), decoded)
+            into.update(frames_of(pipeline.process(run).settled))
+            yield decoded
+        into.update(frames_of(pipeline.flush().settled))
+
+    def _views(self, picture: Picture) -> Views:
+        wanted = (Decision(Action.FULL, zoom=s * self.sizes.long_side) for s in _ZOOM_SHARES)
+        canvases = (compose(picture, decision, self.sizes) for decision in wanted)
+        distinct = {zoom_of(canvas.tiles[0], max(picture.size)): canvas for canvas in canvases}
+        zooms = sorted(distinct)
+        reply = detect(
+            DetectRequest([distinct[z] for z in zooms], self.camera.classes), self.detector
+        )
+        return Views(zooms, [look.detections for look in reply.looks if look])
