@@ -33,8 +33,8 @@ def main() -> None:
     add_common_arguments(parser)
     parser.set_defaults(model=_MODEL)
     parser.add_argument("--input-size", type=int, default=640)
-    parser.add_argument("--precision", choices=("auto", "fp32"), default="auto")
-    parser.add_argument("--seconds", type=float, default=120, help="each camera's length")
+    parser.add_argument("--precision", choices=("auto", "fp32"), default="fp32")
+    parser.add_argument("--seconds", type=float, default=72, help="each camera's length")
     parser.add_argument(
         "--full-seconds", type=float, help="the same on every frame; by default the longest clip's"
     )
