@@ -50,7 +50,8 @@ class _Composer(Composer):
 
 def yaml_reader() -> YAML:
     reader = YAML(typ="safe", pure=True)
-    reader.max_depth, reader.Composer = MAX_DEPTH, _Composer
+    reader.max_depth = MAX_DEPTH
+    reader.Composer = _Composer  # type: ignore[assignment]
     return reader
 
 

@@ -34,6 +34,8 @@ _STOP_SECONDS = 5.0
 _SUMMARY_SECONDS = 10.0
 # Up to here, a second detector takes longer to start than the first takes to do it all.
 _FEW_FRAMES = 100
+_FILES_PER_PROGRESS = 100
+OPENING_FILES = "Opening the files"
 
 Item = TypeVar("Item", FrameResult, Event)
 log = logging.getLogger("afss")
@@ -56,7 +58,11 @@ class Session:
         if {camera.source.is_live for camera in cameras} == {False}:
             config.output.dir = config.output.dir or folder_for_files
         self.folder = config.output.dir and ResultsFolder(config.output.dir, config.output, cameras)
-        self.cameras = {name: _probed(plan) for name, plan in self.plans.items()}
+        self.cameras: dict[str, CameraStatus] = {}
+        for name, plan in self.plans.items():
+            self.cameras[name] = _probed(plan)
+            if not len(self.cameras) % _FILES_PER_PROGRESS:
+                progress(OPENING_FILES, len(self.cameras) / len(self.plans))
         if self.cameras and all(status.has_failed for status in self.cameras.values()):
             self._raise_failures()
         for status in self.cameras.values():

@@ -17,7 +17,7 @@ from afss.config import Config
 from afss.engine.errors import SourceError
 from afss.engine.feeds.batch import State
 from afss.engine.records import Action
-from afss.session import Session
+from afss.session import OPENING_FILES, Session
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _MAX_TABLE_ROWS = 40
@@ -79,13 +79,14 @@ def _bar() -> Progress:
 
 def _prepared(config: Config) -> Session:
     with _bar() as bar:
-        task, steps = bar.add_task("Starting", total=1, visible=False), set()
+        task = bar.add_task("Starting", total=1, visible=False)
+        unlogged = {OPENING_FILES, "Preparing the model"}
 
         def show(step: str, done: float) -> None:
             bar.update(task, description=step, completed=done, visible=True)
-            if not errors.is_terminal and step not in steps and step != "Preparing the model":
+            if not errors.is_terminal and step not in unlogged:
                 errors.print(f"{step} (first use of this model)")
-            steps.add(step)
+            unlogged.add(step)
 
         return Session(config, show, folder_for_files=_unused_folder())
 
