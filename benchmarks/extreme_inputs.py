@@ -86,6 +86,6 @@ def store(work: Path, cameras: int, hours: int) -> tuple[Path, int]:
                 keys = [Key(name, True, "middle", way, "car") for way in ("in", "out")]
                 counts = {(key, time): Amount(1) for time in times for key in keys}
                 stored.add(dict.fromkeys(keys, Amount(minutes)), counts)
-                stored.extend({Span(name, True, _NEW_YEAR_2026, '[["middle"],[]]'): end})
+                stored.extend({Span(name, True, _NEW_YEAR_2026, '[["middle"],[]]'): end}, 0)
         partial.rename(folder)
     return folder, 2 * cameras * minutes

@@ -88,11 +88,14 @@ def runs(
 
 
 def sizes(work: Path) -> str:
-    rows = []
-    cases = [("A short clip", SHORT, {}), ("4K", UHD, {})]
-    cases += [("150 objects, `input_size: 1920`", CROWD, {"input_size": 1920})]
-    for label, footage, settings in cases:
-        rows += runs(label, footage, {"sources": [footage.video(work)], **settings}, work)
+    rows: list[Row] = []
+    for label, footage, input_size in (
+        ("A short clip", SHORT, None),
+        ("4K", UHD, None),
+        ("150 objects, `input_size: 1920`", CROWD, 1920),
+    ):
+        config = {"sources": [footage.video(work)], "input_size": input_size}
+        rows += runs(label, footage, config, work)
     return f"One file\n\n{table(HEADINGS, rows)}"
 
 
