@@ -9,7 +9,7 @@ from typing import Any
 from afss.config import Config
 from afss.config_base import validated
 from afss.config_yaml import MAX_DEPTH, config_bytes, parse_yaml, pasting_hint
-from afss.engine.detectors.store import is_official_name
+from afss.engine.detectors.store import is_download
 from afss.engine.errors import UsageError
 from afss.engine.video.sources import is_path, videos_in
 
@@ -91,7 +91,7 @@ def _anchored(config: Config, folder: Path) -> Config:
     config.sources = list(map(anchored, config.sources))
     for camera in config.cameras.values():
         camera.source = anchored(camera.source)
-    if (folder / config.model).is_file() or not is_official_name(config.model):
+    if not is_download(config.model, folder):
         config.model = anchored(config.model)
     if config.output.dir:
         config.output.dir = folder / config.output.dir.expanduser()

@@ -19,7 +19,7 @@ from afss.config import Config
 from afss.controls import Controls
 from afss.engine.camera import Camera
 from afss.engine.detectors.store import Progress, no_progress
-from afss.engine.errors import AfssError, SourceError, describe
+from afss.engine.errors import AfssError, SourceError, WriteError, describe
 from afss.engine.feeds.batch import Condition, State
 from afss.outputs.folder import ResultsFolder
 from afss.presets import DEFAULT_PRESET
@@ -165,7 +165,7 @@ class Session:
                 yield from self._wind_down(supervisor)
             except Exception as error:
                 # A service manager signals Ray's processes together with this one.
-                if not self._stop_requested.wait(0.2):
+                if isinstance(error, WriteError) or not self._stop_requested.wait(0.2):
                     self._error = describe(error)
                     raise
         self._raise_failures()

@@ -5,8 +5,6 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import count
-from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
@@ -18,6 +16,7 @@ from afss.engine.errors import SourceError
 from afss.engine.feeds.batch import State
 from afss.engine.records import Action
 from afss.session import OPENING_FILES, Session
+from afss.unused import unused_path
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _MAX_TABLE_ROWS = 40
@@ -59,11 +58,6 @@ def run_in_terminal(config: Config) -> int:
     return 0
 
 
-def _unused_folder() -> Path:
-    names = (f"results-{number}" if number > 1 else "results" for number in count(1))
-    return next(Path(name) for name in names if not Path(name).exists())
-
-
 def _bar() -> Progress:
     return Progress(
         TextColumn("{task.description}", markup=False),
@@ -88,7 +82,7 @@ def _prepared(config: Config) -> Session:
                 errors.print(f"{step} (first use of this model)")
             unlogged.add(step)
 
-        return Session(config, show, folder_for_files=_unused_folder())
+        return Session(config, show, folder_for_files=unused_path("results"))
 
 
 @contextmanager

@@ -70,8 +70,10 @@ def filmed(clip: Clip, kind: str, work: Path, frames: int | None = None) -> Clip
         stream = container.add_stream("libx264", round(clip.fps), options)
         stream.width, stream.height = width, height
         for (x, y), decoded in zip(corners, open_recording(clip.path).frames(), strict=False):
-            image: Array = decoded.frame.to_ndarray(format="bgr24")
-            image = cv2.warpAffine(image, np.array([[1, 0, -x], [0, 1, -y]]), (width, height))
+            whole = decoded.frame.to_ndarray(format="bgr24")
+            image: Array = cv2.warpAffine(
+                whole, np.array([[1, 0, -x], [0, 1, -y]]), (width, height)
+            )
             container.mux(stream.encode(av.VideoFrame.from_ndarray(image, format="bgr24")))
         container.mux(stream.encode(None))
     assert clip.truth

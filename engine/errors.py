@@ -13,6 +13,10 @@ class SourceError(AfssError):
     """A camera or a file cannot be read."""
 
 
+class WriteError(AfssError):
+    """Results could not be stored."""
+
+
 class ModelError(AfssError):
     """A model cannot be fetched, read or run."""
 

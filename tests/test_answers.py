@@ -237,7 +237,7 @@ def test_bad_export_options_name_their_cause(tmp_path, options, cause):
     ("settings", "cause"),
     [
         ({"shapes": {"lines": {"a": [[0.5, 0.5], [0.5, 0.5]]}}}, "two different points"),
-        ({"shapes": {"lines": {"a": [[0, 0], [640, 360]]}}}, "less than or equal to 1"),
+        ({"shapes": {"lines": {"a": [[0, 0], [640, 360]]}}}, "not pixels"),
         ({"shapes": {"zones": {"a": [[0, 0], [0.5, 0.5], [1, 1]]}}}, "no area"),
         ({"events": {"snapshots": ["crosing"]}}, "events.snapshots.0: .*'crossing'"),
         ({"events": {"mqtt": {"host": "mqtt://me:secret@host"}}}, "no scheme"),

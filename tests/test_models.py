@@ -228,6 +228,12 @@ def test_a_name_is_downloaded_once(mirror, cache):
     assert locate("YOLOv8n.pt") == path
 
 
+def test_a_mirrors_password_is_not_shown(cache, monkeypatch):
+    monkeypatch.setenv("AFSS_MODEL_MIRROR", "http://me:hunter2@127.0.0.1:9")
+    with pytest.raises(ModelError, match=r"^AFSS_MODEL_MIRROR cannot hold a login$"):
+        prepare_model("yolov8n")
+
+
 @pytest.mark.parametrize("fault", ["missing", "login page", "no server", "no URL"])
 def test_a_failed_download_says_how_to_pass_a_file(mirror, cache, monkeypatch, fault):
     if fault == "login page":
@@ -235,7 +241,7 @@ def test_a_failed_download_says_how_to_pass_a_file(mirror, cache, monkeypatch, f
     elif fault != "missing":
         address = f"http://127.0.0.1:{free_port()}" if fault == "no server" else "models"
         monkeypatch.setenv("AFSS_MODEL_MIRROR", address)
-    with pytest.raises(ModelError, match=r"cannot download yolov8n\.pt .* --model PATH$"):
+    with pytest.raises(ModelError, match=r"cannot download yolov8n\.pt .* its path as --model"):
         prepare_model("yolov8n")
     assert not list(cache.rglob("*.pt"))
 

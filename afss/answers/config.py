@@ -7,9 +7,16 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 from urllib.parse import urlsplit
 
-from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
 
-from afss.config_base import Classes, Name, Positive, Section, Text, as_list
+from afss.config_base import Classes, Name, Positive, Section, Text, as_list, lowered
 from afss.engine.analytics.boundaries import enclosed_area
 from afss.engine.analytics.layout import Kind, Layout, Point, Shape
 from afss.engine.detectors.model import class_indices
@@ -17,7 +24,18 @@ from afss.engine.detectors.model import class_indices
 MAX_SHAPES = 100
 MAX_POINTS = 100
 
-Share = Annotated[float, Field(ge=0, le=1)]
+
+def _share(value: float) -> float:
+    if not 0 <= value <= 1:
+        raise ValueError("points are shares of the picture from 0 to 1, not pixels")
+    return value
+
+
+def _spelled(anchor: Any) -> Any:
+    return "centre" if lowered(anchor) == "center" else lowered(anchor)
+
+
+Share = Annotated[float, AfterValidator(_share)]
 EventType = Literal[Kind, "camera_offline", "camera_online"]
 EventTypes = Annotated[list[EventType], BeforeValidator(as_list)]
 
@@ -60,7 +78,7 @@ class LayoutConfig(Section):
     lines: dict[Name, LineConfig] = Field(default={}, max_length=MAX_SHAPES)
     zones: dict[Name, AreaConfig] = Field(default={}, max_length=MAX_SHAPES)
     masks: dict[Name, AreaConfig] = Field(default={}, max_length=MAX_SHAPES)
-    anchor: Literal["bottom", "centre"] = "bottom"
+    anchor: Annotated[Literal["bottom", "centre"], BeforeValidator(_spelled)] = "bottom"
 
     def layout(self, classes: Sequence[str]) -> Layout:
         def shape(name: str, config: ShapeConfig) -> Shape:

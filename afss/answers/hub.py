@@ -19,7 +19,7 @@ from afss.answers.store import LINE_MEASURES, ZONE_MEASURES, Amount, Key, Span
 from afss.config import Config
 from afss.engine.analytics.layout import Occurrence
 from afss.engine.camera import Camera
-from afss.engine.errors import AfssError
+from afss.engine.errors import WriteError
 from afss.engine.feeds.batch import Condition, State
 from afss.engine.pipeline import Outcome
 from afss.outputs.event_files import EventFiles
@@ -141,7 +141,7 @@ class Answers:
         finally:
             self._ledger.close()
         if self._ledger.error and self._recordings:
-            raise AfssError(self._ledger.error)
+            raise WriteError(self._ledger.error)
 
     def _note_condition(self, followed: _Followed, condition: Condition) -> list[Event]:
         state = followed.state = condition.state

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from afss.answers.outbox import Outbox
 from afss.answers.store import LIVE_BUCKET_SECONDS, STORE_FILE, Amount, Key, Span, Store
-from afss.engine.errors import AfssError, UsageError
+from afss.engine.errors import AfssError, UsageError, WriteError
 
 _REST_SECONDS, _QUIET_SECONDS = 0.25, 10.0
 _MAX_UNSAVED_ROWS = 100_000
@@ -74,7 +74,7 @@ class Ledger:
         except (OSError, sqlite3.Error) as error:
             cause = getattr(error, "sqlite_errorname", None) or getattr(error, "strerror", "")
             if self._recordings or not str(cause).startswith(_FULL_DISK):
-                raise AfssError(self._describe(error)) from None
+                raise WriteError(self._describe(error)) from None
         self._thread.start()
 
     def count(self, key: Key, when: float, amount: Amount) -> None:

@@ -1,7 +1,6 @@
 """`afss bench`"""
 
 import signal
-from itertools import count
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +8,7 @@ import typer
 
 from afss.commands.options import Classes, ConfigFile, ModelName, Sources
 from afss.engine.errors import AfssError, UsageError
+from afss.unused import unused_path
 
 DEFAULT_PRESETS = "fast,balanced,accurate"
 DEFAULT_SECONDS = 15.0
@@ -120,8 +120,7 @@ def bench(
 
 def _report_path(given: Path | None) -> Path:
     if given is None:
-        names = (f"bench-{number}.html" if number > 1 else "bench.html" for number in count(1))
-        return next(Path(name) for name in names if not Path(name).exists())
+        return unused_path("bench", ".html")
     if given.exists():
         raise UsageError(f"{given} exists; choose another --report")
     if not given.parent.is_dir():

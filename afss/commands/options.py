@@ -18,7 +18,8 @@ ModelName = Annotated[
     str | None,
     typer.Option(
         metavar="NAME_OR_PATH",
-        help="An Ultralytics name, or a .pt, ONNX or OpenVINO model.  [default: yolov8n]",
+        help="An Ultralytics or Hugging Face name, or a .pt, ONNX, OpenVINO or Transformers "
+        "model.  [default: yolov8n]",
     ),
 ]
 Classes = Annotated[

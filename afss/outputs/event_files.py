@@ -10,7 +10,7 @@ import orjson
 from afss.answers.events import Event
 from afss.config import OutputConfig
 from afss.engine.camera import Camera
-from afss.engine.errors import AfssError
+from afss.engine.errors import WriteError
 from afss.outputs.disk import (
     append_whole,
     ends_with_newline,
@@ -47,7 +47,7 @@ class EventFiles:
         except OSError as error:
             failure = f"cannot write events to {self._path}: {error.strerror}"
             if not is_live:
-                raise AfssError(failure) from None
+                raise WriteError(failure) from None
             if not self._is_paused:
                 log.error("Counting and delivery go on, but AFSS %s", failure)
             self._is_paused = True

@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from afss.config import OutputConfig
 from afss.engine.atomic import write_atomically
 from afss.engine.camera import Camera
-from afss.engine.errors import AfssError, UsageError
+from afss.engine.errors import UsageError, WriteError
 from afss.outputs.disk import Retention, remove, require_room, rotate
 from afss.outputs.event_files import EVENTS_FILE, SNAPSHOTS_FOLDER
 from afss.outputs.formats import FORMATS
@@ -159,5 +159,5 @@ class ResultsFolder:
             writers.append(AnnotatedVideo(folder, camera.source))
         return writers
 
-    def _failure(self, error: OSError | av.FFmpegError) -> AfssError:
-        return AfssError(f"cannot write to {self.path}: {error.strerror}")
+    def _failure(self, error: OSError | av.FFmpegError) -> WriteError:
+        return WriteError(f"cannot write to {self.path}: {error.strerror}")

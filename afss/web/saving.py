@@ -1,8 +1,6 @@
 """Where each change from the page goes in the config file."""
 
 from collections.abc import Callable
-from itertools import count
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pydantic_core import PydanticSerializationError
@@ -15,6 +13,7 @@ from afss.config_edit import ConfigText, literal
 from afss.config_file import load_config
 from afss.engine.errors import UsageError
 from afss.engine.video.sources import parse_source
+from afss.unused import unused_path
 
 if TYPE_CHECKING:
     from afss.session import Session
@@ -90,8 +89,7 @@ class SavedConfig:
 
     def _create(self) -> None:
         """A config that repeats this run as it now stands."""
-        names = (f"afss-{number}.yaml" if number > 1 else "afss.yaml" for number in count(1))
-        path = next(Path(name).absolute() for name in names if not Path(name).exists())
+        path = unused_path("afss", ".yaml").absolute()
         text = ConfigText("# Written by the live page of AFSS.\n")
         for key, value in _keys(self._session.config, _NOT_COPIED).items():
             if value != {}:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from http.client import HTTPException
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from filelock import FileLock
 
@@ -70,7 +71,9 @@ def prepare_model(
 def _files(path: Path) -> list[Path]:
     if path.is_dir():
         return hub.files_of(path)
-    return [path, path.with_suffix(".bin")] if path.suffix.lower() == ".xml" else [path]
+    if path.suffix.lower() != ".xml":
+        return [path]
+    return [path, path.with_suffix(".bin"), *path.parent.glob("metadata.yaml")]
 
 
 def _load(network: Network, sizes: InputSizes) -> Detector:
@@ -119,6 +122,8 @@ def _downloaded(file_name: str, progress: Progress) -> Path:
     if path.exists():
         return path
     url = f"{os.environ.get('AFSS_MODEL_MIRROR', ULTRALYTICS_RELEASE)}/{file_name}"
+    if "@" in urlsplit(url).netloc:
+        raise ModelError("AFSS_MODEL_MIRROR cannot hold a login")
     data = bytearray()
     try:
         with urllib.request.urlopen(url, timeout=30) as response:
@@ -132,7 +137,8 @@ def _downloaded(file_name: str, progress: Progress) -> Path:
     except (OSError, HTTPException, ValueError) as error:
         raise ModelError(
             f"cannot download {file_name} ({describe(error)}); check the name, or fetch it from "
-            f"{ULTRALYTICS_RELEASE}/{file_name} and pass the file with --model PATH"
+            f"{ULTRALYTICS_RELEASE}/{file_name} and give its path as --model, or as `model` "
+            "in the config"
         ) from None
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, bytes(data))
