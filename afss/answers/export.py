@@ -22,7 +22,7 @@ from afss.answers.store import (
     Amount,
     connect,
 )
-from afss.engine.errors import UsageError, WriteError
+from afss.engine.errors import AfssError, UsageError
 
 HEADINGS = "camera,start,end,time_zone,watched,type,name,class,in,out,mean_dwell".split(",")  # noqa: SIM905
 MAX_INTERVALS = 600_000
@@ -65,7 +65,7 @@ def count_rows(folder: Path, query: Query) -> Iterator[Row]:
             for table in tables:
                 yield from table.rows()
     except sqlite3.Error as error:
-        raise WriteError(f"cannot read {path}: {error}") from None
+        raise AfssError(f"cannot read {path}: {error}") from None
 
 
 class _Table:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from afss.answers.outbox import Parcel
-from afss.engine.errors import WriteError
+from afss.engine.errors import AfssError
 
 STORE_FILE = "answers.sqlite"
 FORMAT_VERSION = 1
@@ -65,7 +65,7 @@ def connect(path: Path, read_only: bool = False) -> sqlite3.Connection:
     try:
         (version,) = connection.execute("PRAGMA user_version").fetchone()
         if version > FORMAT_VERSION:
-            raise WriteError(f"{path} was written by a newer AFSS")
+            raise AfssError(f"{path} was written by a newer AFSS")
         if not read_only:
             # An export can then read while a run writes.
             connection.execute("PRAGMA journal_mode = WAL")

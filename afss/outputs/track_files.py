@@ -8,7 +8,7 @@ from pathlib import Path
 
 from afss.config import OutputConfig
 from afss.engine.atomic import write_atomically
-from afss.engine.errors import WriteError
+from afss.engine.errors import AfssError
 from afss.outputs.disk import append_whole, ends_with_newline, is_due_to_rotate, rotate
 from afss.outputs.formats import FORMATS
 from afss.results import FrameResult
@@ -59,7 +59,7 @@ class LiveTrackFiles(TrackFiles):
                 saved["begun"],
             )
         except (ValueError, KeyError, TypeError):
-            raise WriteError(f"{self._resume_path} is damaged; move its folder aside") from None
+            raise AfssError(f"{self._resume_path} is damaged; move its folder aside") from None
         if not saved.get("closed") and not all(map(self._ends_whole, self._formats)):
             self._rotate()
 
