@@ -244,6 +244,7 @@ class Scenarios:
             ),
             ("Peak memory", f"{max(memory for _, memory in trial.memory_mb):.0f} MB"),
             ("Cores used by AFSS", f"{trial.cores:.2f}"),
+            ("Yardstick before and after", ", ".join(f"{ms:.0f} ms" for ms in trial.yardsticks)),
         ]
         if with_accuracy:
             labelled = [log for log in logs if log.clip.truth and has_whole_pass(log)]

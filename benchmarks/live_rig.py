@@ -28,6 +28,13 @@ _WARM_UP_SECONDS = 5.0
 _MEMORY_SECONDS = 10.0
 
 
+def yardstick() -> float:
+    """CPU milliseconds for fixed work. A virtual machine's speed depends on its neighbours."""
+    started = time.thread_time()
+    sum(number * number for number in range(5_000_000))
+    return 1000 * (time.thread_time() - started)
+
+
 @contextmanager
 def cameras_on_air(clips: Sequence[Clip], folder: Path) -> Iterator[dict[str, str]]:
     """Yields each camera's URL by its name."""
@@ -89,6 +96,8 @@ class Trial:
     memory_mb: list[tuple[float, float]] = field(default_factory=list)
     cores: float = 0.0
     """Used by AFSS, on average."""
+    yardsticks: list[float] = field(default_factory=list)
+    """The machine's own speed before and after, as `yardstick` gives it."""
     summary: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
@@ -119,7 +128,7 @@ def run_trial(
     classes_by_clip: Mapping[str, Sequence[str]] | None = None,
 ) -> Trial:
     """A camera for each clip. `saboteur` runs in a thread through the span that counts."""
-    trial, folder = Trial(), work / "live"
+    trial, folder = Trial(yardsticks=[yardstick()]), work / "live"
     rows: dict[str, array[float]] = defaultdict(lambda: array("d"))
     with cameras_on_air(clips, folder) as urls:
         usage = TreeUsage(without_present_children=True)
@@ -139,6 +148,7 @@ def run_trial(
                 if saboteur:
                     threading.Thread(target=saboteur, args=(trial, folder), daemon=True).start()
     trial.summary = session.summary
+    trial.yardsticks.append(yardstick())
     for name, clip in zip(urls, clips, strict=True):
         results, sent = np.reshape(rows[name], (-1, 4)), np.fromfile(folder / f"{name}.sent")
         trial.cameras[name] = CameraLog(clip, results, sent, folder / "out" / name / "tracks.txt")
