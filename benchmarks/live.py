@@ -7,7 +7,7 @@ import signal
 import time
 from collections.abc import Callable, Sequence
 from functools import cache
-from itertools import groupby, pairwise
+from itertools import cycle, groupby, islice, pairwise
 from pathlib import Path
 from typing import Any, cast
 
@@ -83,8 +83,8 @@ class Scenarios:
         self._all = [clip for clip_set in sets.values() for clip in clip_set.clips]
 
     def capacity(self) -> tuple[str, Rows]:
-        trial = self._run(self._all * 2, 600)
-        return self._title(trial, "each clip twice"), self._service(trial)
+        trial = self._run(list(islice(cycle(self._all), self._options.cameras)), 600)
+        return self._title(trial, f"the {len(self._all)} clips in turn"), self._service(trial)
 
     def full_hd(self) -> tuple[str, Rows]:
         clips = [variant(clip, "1080p-25fps", self._options.work) for clip in self._labelled]
@@ -279,6 +279,7 @@ def main() -> None:
     add_common_arguments(parser)
     names = add_section_choice(parser, Scenarios)
     parser.add_argument("--scale", type=float, default=1, help="multiplies each trial's length")
+    parser.add_argument("--cameras", type=int, default=16, help="how many `capacity` tries")
     options = parser.parse_args()
     logging.basicConfig(format="%(asctime)s %(message)s")
     scenarios = Scenarios(options)
