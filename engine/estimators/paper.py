@@ -56,19 +56,21 @@ class DifferenceEstimator:
             raise ValueError("alpha must be above 0 and at most 1")
         self._alpha, self._average = alpha, 0.0
         self._ego_motion = ego_motion
-        self._previous: Array | None = None
+        self._previous: tuple[Array, Array] | None = None
+        """The last picture, at the size for aligning and at the size for scoring."""
 
     def observe(self, picture: Picture, time: float) -> Observation:
-        grey = picture.luma(WARP_LONG_SIDE)
-        before, self._previous = self._previous, grey
-        if before is None:
+        grey, luma = picture.luma(WARP_LONG_SIDE), small_luma(picture, self.size)
+        last, self._previous = self._previous, (grey, luma)
+        if last is None:
             return Observation(time, picture.size, 0.0, cut=True)
+        before, previous = last
         shift = (0.0, 0.0)
         can_align = self._ego_motion and before.shape == grey.shape
         if can_align and (moved := without_camera_motion(before, grey)):
-            before, (dx, dy) = moved
+            aligned, (dx, dy) = moved
+            previous = _shrunk(aligned, self.size, picture.full_range)
             shift = (dx * max(picture.size), dy * max(picture.size))
-        previous, luma = (_shrunk(image, self.size, picture.full_range) for image in (before, grey))
         self._average += self._alpha * (min(self._score(previous, luma), 1) - self._average)
         # Neither flow nor an average shows a cut as plainly as the bare difference does.
         is_cut = difference_score(previous, luma) > CUT_SCORE
