@@ -8,12 +8,9 @@ from collections.abc import Generator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import ray
-from ray.actor import ActorHandle
-
-from afss.actors.link import Link, Meter
+from afss.actors.link import Link, Meter, Stage, Watchdog
 from afss.actors.pool import DetectorPool, PoolClient
 from afss.actors.stage import START_UP, settle_in
 from afss.engine.camera import Camera
@@ -38,10 +35,9 @@ _LIVE_GATHER_SECONDS, _FILE_GATHER_SECONDS = 0.05, 0.3
 class Shared(NamedTuple):
     """The actors that a node's cameras share."""
 
-    scheduler: ActorHandle[Any]
-    detectors: list[ActorHandle[Any]]
-    warp: ActorHandle[Any]
-    model: "ray.ObjectRef[Any]"
+    scheduler: Stage
+    detectors: list[Stage]
+    warp: Stage
 
 
 @dataclass(slots=True)
@@ -95,12 +91,10 @@ class CaptureActor:
     def __init__(self, shared: Shared, sizes: InputSizes, start_seconds: float) -> None:
         settle_in()
         self._sizes = sizes
-        self._link = partial(Link, start_seconds=start_seconds)
+        self._link = partial(Link, watchdog=Watchdog(), start_seconds=start_seconds)
         self._scheduler = self._link("scheduler", shared.scheduler)
         self._warp = self._link("warp", shared.warp)
-        self._pool = DetectorPool(
-            [self._link("detector", actor, shared.model) for actor in shared.detectors]
-        )
+        self._pool = DetectorPool([self._link("detector", stage) for stage in shared.detectors])
         self._outbox = Outbox()
         self._start_up = [time.process_time()]
         self._turns = Turns(len(shared.detectors) + _SPARE_TURNS)
@@ -109,9 +103,7 @@ class CaptureActor:
         self._updates: dict[str, Camera] = {}
         self._watched_until: dict[str, float] = {}
 
-    def start(
-        self, name: str, pickled: bytes, checkpoint: Checkpoint, tracker: ActorHandle[Any]
-    ) -> None:
+    def start(self, name: str, pickled: bytes, checkpoint: Checkpoint, tracker: Stage) -> None:
         # Had Ray unpickled the camera, nobody would hear of a part that cannot be imported here.
         try:
             camera: Camera = pickle.loads(pickled)

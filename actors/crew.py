@@ -10,9 +10,10 @@ import ray
 from ray.actor import ActorHandle
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from afss.actors import channel
 from afss.actors.capture import CaptureActor, Shared
 from afss.actors.detector import DetectorActor
-from afss.actors.link import FREEZE_SECONDS
+from afss.actors.link import FREEZE_SECONDS, Stage
 from afss.actors.scheduler import SchedulerActor
 from afss.actors.tracker import TrackerActor
 from afss.actors.warp import WarpActor
@@ -73,28 +74,25 @@ class Crew:
         detector_count = detector_count or min(cores, max(camera_count, 4))
         self._start_seconds = FREEZE_SECONDS + _START_SECONDS_PER_ACTOR * (camera_count + 5) / cores
         self._shared = Shared(
-            detectors=[self._spawn(DetectorActor) for _ in range(detector_count)],
-            scheduler=self._spawn(
+            detectors=[self._stage(DetectorActor, model) for _ in range(detector_count)],
+            scheduler=self._stage(
                 SchedulerActor, min(_DETECTOR_SHARE * cores, 0.85 * detector_count)
             ),
-            warp=self._spawn(WarpActor),
-            model=model,
+            warp=self._stage(WarpActor),
         )
-        for detector in self._shared.detectors:
-            detector.ready.remote(model)
         self.captures: list[Capture] = []
-        self._trackers: dict[str, ActorHandle[Any]] = {}
-        self._spare_trackers: list[ActorHandle[Any]] = []
+        self._trackers: dict[str, Stage] = {}
+        self._spare_trackers: list[Stage] = []
 
     @property
     def camera_count(self) -> int:
         return len(self._trackers)
 
-    def tracker_for(self, camera: str) -> ActorHandle[Any]:
+    def tracker_for(self, camera: str) -> Stage:
         """Trackers keep nothing between calls, so a finished file's serves the next."""
         if camera not in self._trackers:
             spare = self._spare_trackers
-            self._trackers[camera] = spare.pop() if spare else self._spawn(TrackerActor)
+            self._trackers[camera] = spare.pop() if spare else self._stage(TrackerActor)
         return self._trackers[camera]
 
     def release(self, camera: str) -> None:
@@ -118,10 +116,16 @@ class Crew:
     def disband(self) -> None:
         shared = [self._shared.scheduler, self._shared.warp, *self._shared.detectors]
         trackers = [*self._trackers.values(), *self._spare_trackers]
-        for actor in [*(capture.actor for capture in self.captures), *shared, *trackers]:
-            ray.kill(actor)
+        for member in (*self.captures, *shared, *trackers):
+            ray.kill(member.actor)
 
-    def _spawn(self, role: type, *arguments: object, restarts: int = -1) -> ActorHandle[Any]:
+    def _stage(self, role: type, *setup: object) -> Stage:
+        """The set-up goes with the task, as Ray cannot promise large arguments to a restart."""
+        stage = Stage(self._spawn(role, restarts=-1), channel.new_address())
+        stage.actor.serve.options(max_task_retries=-1).remote(stage.address, *setup)
+        return stage
+
+    def _spawn(self, role: type, *arguments: object, restarts: int) -> ActorHandle[Any]:
         options = _remote(role).options(
             num_cpus=0,
             max_restarts=restarts,

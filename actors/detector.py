@@ -14,29 +14,16 @@ from afss.engine.stages.detecting import DetectRequest, Looks, detect
 
 
 class DetectorActor(StageActor):
-    """Gets its model after it starts, as Ray cannot promise large arguments to a restart."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._model: bytes | None = None
-
-    def ready(self, *setup: Any) -> None:
-        if self._model is None:
-            (self._model,) = setup
-            # A model that cannot load fails the first call instead, with its reason.
-            # So does one that crashed this process, as only the crashes of calls are counted.
-            if not ray.get_runtime_context().was_current_actor_reconstructed:
-                with suppress(Exception):
-                    _ = self._detector
-
-    def call(self, message: bytes) -> bytes:
-        if self._model is None:
-            raise RuntimeError("restarted, and not yet given its model")
-        return super().call(message)
+    def _set_up(self, *setup: Any) -> None:
+        (self._model,) = setup
+        # A model that cannot load fails the first call instead, with its reason.
+        # So does one that crashed this process, as only the crashes of calls are counted.
+        if not ray.get_runtime_context().was_current_actor_reconstructed:
+            with suppress(Exception):
+                _ = self._detector
 
     @cached_property
     def _detector(self) -> Detector:
-        assert self._model
         model: Model = pickle.loads(self._model)
         return model.load()
 

@@ -3,21 +3,27 @@
 import pickle
 import threading
 import time
-from collections import defaultdict
-from typing import Any
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from math import inf
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple
 
 import ray
 from ray.actor import ActorHandle
-from ray.exceptions import GetTimeoutError, RayError
 
+from afss.actors import channel
 from afss.actors.stage import START_UP, Answer
 from afss.engine.errors import AfssError
 
 FREEZE_SECONDS = 12.0
 _MAX_CRASHES = 8
+_RETRY_SECONDS = 0.05
+_WATCH_SECONDS = 0.5
 
 Meter = defaultdict[str, float]
-"""CPU seconds of real work by role. What a thread spends on Ray is taken off its own role."""
+"""CPU seconds of real work by role. What a thread spends on calls is taken off its own role."""
 
 
 class StageError(AfssError):
@@ -28,18 +34,22 @@ class StageCrashError(AfssError):
     """The actor died or froze during the call."""
 
 
+class Stage(NamedTuple):
+    """A stage actor, and the address at which it answers."""
+
+    actor: ActorHandle[Any]
+    address: str
+
+
 class Link:
     """Shared by the threads of one capture actor."""
 
-    def __init__(
-        self, role: str, actor: ActorHandle[Any], *setup: object, start_seconds: float
-    ) -> None:
-        self._role, self._actor, self._setup = role, actor, setup
+    def __init__(self, role: str, stage: Stage, watchdog: "Watchdog", start_seconds: float) -> None:
+        self._role, self._stage, self._watchdog = role, stage, watchdog
         self._patience = FREEZE_SECONDS
         self._allowance = start_seconds - FREEZE_SECONDS
-        self._heard_at = time.monotonic()
-        self._is_ready = False
-        self._lock = threading.Lock()
+        self._heard_at = -inf
+        self._idle: deque[Connection] = deque()
 
     def call(self, request: object, meter: Meter) -> Any:
         """Repeat the call until it is answered. Stages are functions, so that is safe."""
@@ -51,49 +61,71 @@ class Link:
         raise StageCrashError(f"the {self._role} crashed {_MAX_CRASHES} times on the same frames")
 
     def call_once(self, request: object, meter: Meter) -> Any:
-        self.wait_until_ready()
         cpu_before = time.thread_time()
-        try:
-            message = self._await(self._actor.call.remote(pickle.dumps(request, protocol=5)))
-        except RayError:
-            self._is_ready = False
-            raise StageCrashError(f"the {self._role} crashed or froze") from None
+        with self._watchdog.watching(self):
+            connection = self._send(pickle.dumps(request, protocol=5))
+            try:
+                message = connection.recv_bytes()
+            except (EOFError, OSError):
+                raise StageCrashError(f"the {self._role} crashed or froze") from None
+        self._idle.append(connection)
+        self._heard_at, self._allowance = time.monotonic(), 0
         answer: Answer = pickle.loads(message)
         meter["capture"] -= time.thread_time() - cpu_before
         meter[START_UP if answer.is_first else self._role] += answer.cpu_seconds
         # A slow model earns more patience, so that it is never taken for a frozen one.
         if not answer.is_first:
             self._patience = max(self._patience, 4 * answer.cpu_seconds)
-        self._allowance = 0
         if answer.error is not None:
             raise StageError(f"the {self._role} failed: {answer.error}")
         return answer.reply
 
     def wait_until_ready(self) -> None:
-        """Calls fail while Ray restarts an actor, which says nothing about the request."""
-        while not self._is_ready:
-            try:
-                self._await(self._actor.ready.remote(*self._setup))
-                self._is_ready = True
-            except RayError:
-                time.sleep(0.2)
+        with self._watchdog.watching(self):
+            self._idle.append(self._connect())
 
-    def _await(self, pending: "ray.ObjectRef[Any]") -> Any:
+    def kill_if_frozen(self, waiting_since: float) -> None:
         """An actor is frozen if it answers nobody. One with a long queue is only busy."""
-        sent_at = time.monotonic()
+        now = time.monotonic()
+        if now - max(waiting_since, self._heard_at) >= self._patience + self._allowance:
+            self._heard_at, self._allowance = now, 2 * self._allowance + FREEZE_SECONDS / 2
+            ray.kill(self._stage.actor, no_restart=False)
+
+    def _send(self, message: bytes) -> Connection:
+        """An actor that died before it had the message was not killed by it."""
         while True:
-            wait = (
-                max(sent_at, self._heard_at) + self._patience + self._allowance - time.monotonic()
-            )
             try:
-                result = ray.get(pending, timeout=max(wait, 0.1))
-            except GetTimeoutError:
-                with self._lock:
-                    silence = time.monotonic() - max(sent_at, self._heard_at)
-                    if silence >= self._patience + self._allowance:
-                        self._heard_at = time.monotonic()
-                        self._allowance = 2 * self._allowance + FREEZE_SECONDS / 2
-                        ray.kill(self._actor, no_restart=False)
-            else:
-                self._heard_at = time.monotonic()
-                return result
+                connection = self._idle.pop()
+            except IndexError:
+                connection = self._connect()
+            with suppress(ConnectionError):
+                connection.send_bytes(message)
+                return connection
+
+    def _connect(self) -> Connection:
+        while True:
+            with suppress(ConnectionError, PermissionError):
+                return channel.connect(self._stage.address)
+            time.sleep(_RETRY_SECONDS)
+
+
+class Watchdog:
+    """Calls block without a deadline. Killing a frozen actor is what ends them."""
+
+    def __init__(self) -> None:
+        self._waits: dict[int, tuple[Link, float]] = {}
+        threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
+
+    @contextmanager
+    def watching(self, link: Link) -> Iterator[None]:
+        self._waits[threading.get_ident()] = link, time.monotonic()
+        try:
+            yield
+        finally:
+            del self._waits[threading.get_ident()]
+
+    def _watch(self) -> None:
+        while True:
+            time.sleep(_WATCH_SECONDS)
+            for link, since in self._waits.copy().values():
+                link.kill_if_frozen(since)

@@ -1,6 +1,7 @@
 """Runs every camera's policy, within one detector budget."""
 
 import time
+from typing import Any
 
 from afss.actors.stage import StageActor
 from afss.engine.policies.budget import Budget
@@ -8,8 +9,8 @@ from afss.engine.stages.scheduling import Schedule, ScheduleRequest, schedule
 
 
 class SchedulerActor(StageActor):
-    def __init__(self, detector_cores: float) -> None:
-        super().__init__()
+    def _set_up(self, *setup: Any) -> None:
+        (detector_cores,) = setup
         self._budget = Budget(detector_cores)
 
     def _work(self, request: ScheduleRequest) -> Schedule:

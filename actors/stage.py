@@ -5,6 +5,7 @@ import pickle
 import time
 from typing import Any, NamedTuple
 
+from afss.actors import channel
 from afss.engine import privacy
 from afss.engine.errors import describe
 
@@ -28,16 +29,23 @@ def settle_in() -> None:
 
 
 class StageActor:
-    """Messages are plain pickles, which cost a fraction of Ray's own form for many small arrays."""
-
     def __init__(self) -> None:
         settle_in()
         self._is_first = True
 
-    def ready(self, *setup: Any) -> None:
-        """Returns once the actor can work."""
+    def serve(self, address: str, *setup: Any) -> None:
+        """The actor's one Ray task. It never returns, and Ray repeats it after each restart."""
+        try:
+            self._set_up(*setup)
+            channel.serve(address, self._answer)
+        finally:
+            # Ray would leave a living actor with nothing to do, but restarts a dead one.
+            os._exit(1)
 
-    def call(self, message: bytes) -> bytes:
+    def _set_up(self, *setup: Any) -> None:
+        pass
+
+    def _answer(self, message: bytes) -> bytes:
         request = pickle.loads(message)
         started = time.thread_time()
         try:
