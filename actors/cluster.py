@@ -11,7 +11,7 @@ import tempfile
 import threading
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -64,6 +64,8 @@ _SYSTEM_CONFIG = {
     # Up to this size a message costs less inline than through the object store.
     "max_direct_call_object_size": 1 << 20,
     "kill_worker_timeout_milliseconds": 1000,
+    # A stage's one task is repeated at each restart, and Ray would wait longer every time.
+    "task_actor_unavailable_retry_max_delay_ms": 500,
     "maximum_gcs_destroyed_actor_cached_count": 100,
     "task_events_report_interval_ms": 0,
     "enable_metrics_collection": False,
@@ -149,6 +151,7 @@ class Cluster:
             # Ray read the environment when it was imported, which the caller may have done.
             mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
             mock.patch.multiple(Node, **dict.fromkeys(_UNUSED_DAEMONS, mock.DEFAULT)),
+            mock.patch.object(Node, "start_ray_processes", _start_node),
             # A signal to the command's group must not stop Ray before the last results are in.
             mock.patch.object(services, "ConsolePopen", partial(subprocess.Popen, process_group=0)),
         ):
@@ -171,6 +174,12 @@ class Cluster:
         agents = [child for child in children if "agent" in " ".join(child.cmdline()[:3]).lower()]
         cleanup.enter_context(_killed_with_this_process(agents))
         self._logs = folder / "session_latest" / "logs"
+
+
+def _start_node(node: Node, start: Callable[[Node], None] = Node.start_ray_processes) -> None:
+    """Ray itself looks for the new node only once a second."""
+    start(node)
+    services.wait_for_node(node.gcs_address, node.plasma_store_socket_name)
 
 
 def _init(**arguments: Any) -> None:
