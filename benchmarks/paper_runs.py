@@ -20,7 +20,8 @@ from afss.cameras import plan_cameras
 from afss.config_file import load_config
 from afss.engine.detectors.head import head_of
 from afss.engine.detectors.model import Model
-from afss.engine.detectors.runtime import ov, read_graph
+from afss.engine.detectors.operations import gflops
+from afss.engine.detectors.runtime import read_graph
 from afss.engine.geometry import Array, Size, iou
 from afss.engine.inline import inline_stages
 from afss.engine.pipeline import Checkpoint, Pipeline
@@ -41,16 +42,6 @@ _DISTRACTOR_CLASSES = (2, 7, 8, 12)
 def timed(work: Callable[..., Result], *arguments: Any) -> tuple[Result, float]:
     started = time.process_time()
     return work(*arguments), time.process_time() - started
-
-
-def gflops(graph: ov.Model) -> float:
-    """Two for each multiply-add of the convolutions, as Ultralytics counts."""
-    total = 0
-    for node in graph.get_ops():
-        if node.get_type_name() in ("Convolution", "GroupConvolution"):
-            cells = np.prod(list(node.get_output_shape(0))[2:])
-            total += 2 * cells * np.prod(list(node.get_input_shape(1)))
-    return float(total) / 1e9
 
 
 def network_gflops(model: Model, size: Size) -> tuple[float, float]:

@@ -13,6 +13,7 @@ from afss.engine.camera import WARP_LONG_SIDE
 from afss.engine.components import build
 from afss.engine.detectors import runtime
 from afss.engine.detectors.head import head_of
+from afss.engine.detectors.operations import gflops
 from afss.engine.detectors.runtime import ov
 from afss.engine.estimators.paper import dense_flow
 from afss.engine.records import Observation, Tracks
@@ -22,7 +23,7 @@ from afss.engine.warpers.shifting import phase_shift
 from afss.outputs.video import draw_tracks
 from afss.results import Track
 from benchmarks.clips import Clip
-from benchmarks.paper_runs import gflops, timed
+from benchmarks.paper_runs import timed
 
 _CALLS = 250
 _SIDE = 640

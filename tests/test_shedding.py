@@ -7,9 +7,13 @@ from contextlib import ExitStack
 
 import pytest
 
-from afss.engine.feeds.batch import Shedding
+from afss.engine.feeds.batch import Shedding, State
 from afss.engine.feeds.shedding import Shedder
 from afss.engine.feeds.turns import Turns
+from afss.engine.video import receiver
+from afss.engine.video.sources import Kind, Source
+from tests.support import wait_for
+from tests.videos import encode, staged
 
 CAMERAS = {f"cam{index}": 1.0 for index in range(19)} | {"a-gate": 5.0}
 COST = {Shedding.NOTHING: 1.0, Shedding.FRAMES: 0.6, Shedding.DECODING: 0.2}
@@ -79,3 +83,12 @@ def test_a_camera_that_returns_at_once_cannot_overtake_one_that_waits():
         order.append("returning")
     waiting.join()
     assert order == ["waiting", "returning"]
+
+
+def test_a_camera_that_waited_long_can_decode_up_to_its_newest_frame(tmp_path, monkeypatch):
+    monkeypatch.setattr(receiver, "_MAX_QUEUE_SECONDS", 0.1)
+    video = encode(tmp_path / "rare-keys.mp4", [staged()] * 40)
+    camera = receiver.Receiver(Source(Kind.REPLAY, str(video), "video", "video"), None)
+    wait_for(lambda: camera.state is State.FINISHED, "the end")
+    first, *rest = camera.take()
+    assert first.packet.is_keyframe and (first.lost_before, len(rest)) == (25, 14)

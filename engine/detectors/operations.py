@@ -2,18 +2,18 @@
 
 from math import prod
 
-import openvino as ov
-
+from afss.engine.detectors.runtime import ov
 from afss.engine.geometry import Size
 
 USUAL_SIZE = (640, 384)
 
 
-def gflops(model: ov.Model, size: Size) -> float:
+def gflops(model: ov.Model, size: Size | None = None) -> float:
     """Billions of operations on one input, counting a multiply-add as two."""
-    sized = model.clone()
-    sized.reshape([1, 3, size[1], size[0]])
-    return round(2e-9 * sum(map(_multiply_adds, sized.get_ops())), 2)
+    if size:
+        model = model.clone()
+        model.reshape([1, 3, size[1], size[0]])
+    return round(2e-9 * sum(map(_multiply_adds, model.get_ops())), 2)
 
 
 def _multiply_adds(node: ov.Node) -> int:

@@ -117,7 +117,7 @@ class LiveDecoder:
                 and max(self._key_intervals, default=inf) < _MAX_KEY_SECONDS
             )
             if keys_only:
-                is_wanted = is_key and self._pace.is_due(arrival.at)
+                is_wanted = is_key and arrival.at >= too_old and self._pace.is_due(arrival.at)
             else:
                 is_wanted = is_key or not (self._needs_key_frame or arrival.lost_before)
             self._needs_key_frame = not is_wanted or arrival.at < resume_at

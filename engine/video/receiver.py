@@ -172,8 +172,9 @@ class Receiver:
     def _push(self, packet: av.Packet, connection: Connection, now: float) -> None:
         with self._changed:
             queue, lost = self._queue, 0
+            # Age counts only at a key frame, as what follows a gap elsewhere cannot be decoded.
             if queue and (
-                now - queue[0].at > _MAX_QUEUE_SECONDS
+                (packet.is_keyframe and now - queue[0].at > _MAX_QUEUE_SECONDS)
                 or self._queued_bytes > _MAX_QUEUE_BYTES
                 or len(queue) > _MAX_QUEUE_PACKETS
             ):
