@@ -101,7 +101,7 @@ def sizes(work: Path) -> str:
 
 def hour(work: Path) -> str:
     config = {"cameras": {"hour": {"source": HOUR.video(work), **SHAPES}}}
-    rows = list(runs("An hour", HOUR, config, work, python=False))
+    rows = list(runs("An hour", HOUR, config, work))
     return f"A long file\n\nOne minute, looped. The last is scored.\n\n{table(HEADINGS, rows)}"
 
 

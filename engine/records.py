@@ -9,6 +9,9 @@ import numpy as np
 
 from afss.engine.geometry import Array, Size
 
+MAX_DETECTIONS = 500
+"""In one look. Matching them to tracks costs their square."""
+
 
 class Action(StrEnum):
     FULL = "FULL"

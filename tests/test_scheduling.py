@@ -9,12 +9,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from afss.engine.detectors.canvas import LADDER, Canvas, InputSizes, lay_out
+from afss.engine.detectors.canvas import LADDER, Canvas, InputSizes, compose, lay_out
 from afss.engine.geometry import intersections, share_inside
 from afss.engine.policies.budget import FLOOR_SECONDS, Budget, Usage
 from afss.engine.policies.regions import merged_regions
 from afss.engine.records import Action, Decision, Detections
+from afss.engine.stages.detecting import DetectRequest, detect
 from afss.engine.video.decoding import decoded
+from afss.engine.video.picture import Picture
 from tests.videos import as_frames, background, ids_in, outcomes_of, results_in, results_of, staged
 
 pytestmark = pytest.mark.usefixtures("demo_model")
@@ -171,3 +173,17 @@ def test_the_budget_is_shared_by_need_and_priority_and_starves_nobody():
     assert counts["important"] > 1.5 * counts["busy"] > 1.5 * counts["calm"]
     assert sum(counts.values()) * look_seconds / 30 == pytest.approx(0.5, rel=0.15)
     assert np.diff(looks["faint"]).max() <= FLOOR_SECONDS + 0.1
+
+
+def test_a_look_keeps_only_the_strongest_of_too_many_objects():
+    scores = np.random.default_rng(0).permutation(3000) / 3000
+
+    class Lavish:
+        classes = ("thing",)
+
+        def detect(self, image):
+            return Detections(np.tile([50, 50, 90, 90], (3000, 1)), scores, np.zeros(3000, int))
+
+    canvas = compose(Picture.from_bgr(background()), Decision(Action.FULL), InputSizes(640))
+    (look,) = detect(DetectRequest([canvas], None), Lavish()).looks
+    assert sorted(look.detections.scores) == sorted(scores)[-500:]

@@ -13,9 +13,8 @@ from afss.engine.detectors.head import Head, head_inputs, head_of
 from afss.engine.detectors.network import MIN_SCORE, Network, Output, fingerprint
 from afss.engine.detectors.runtime import ov
 from afss.engine.geometry import Array, Size, iou, to_corners
-from afss.engine.records import Detections
+from afss.engine.records import MAX_DETECTIONS, Detections
 
-MAX_DETECTIONS = 500
 _SAME_CLASS_OVERLAP = 0.65
 # One vehicle often gets both a car box and a truck box.
 _ANY_CLASS_OVERLAP = 0.8

@@ -11,7 +11,7 @@ from afss.engine.detectors.canvas import Canvas
 from afss.engine.errors import ModelError
 from afss.engine.geometry import Array
 from afss.engine.interfaces import Detector
-from afss.engine.records import Detections, Look
+from afss.engine.records import MAX_DETECTIONS, Detections, Look
 
 if TYPE_CHECKING:
     from afss.engine.detectors.head import Head
@@ -53,6 +53,8 @@ def detect(request: DetectRequest, detector: Detector) -> Looks:
         else:
             found = detector.detect(image)
         found = of_classes(_checked(found, len(detector.classes)), request.classes)
+        if len(found) > MAX_DETECTIONS:
+            found = found[np.argsort(-found.scores, kind="stable")[:MAX_DETECTIONS]]
         if len(found):
             found.appearance = signatures(image, found.boxes)
             found = canvas.to_picture(found)
