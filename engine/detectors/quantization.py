@@ -42,7 +42,7 @@ def quantize(model: ov.Model, size: Size, on_progress: Callable[[float], None]) 
         nncf.Dataset(Inputs()),
         preset=nncf.QuantizationPreset.MIXED,
         subset_size=len(images),
-        ignored_scope=nncf.IgnoredScope(names=_decoding_nodes(model), validate=False),
+        ignored_scope=nncf.Scope(names=_decoding_nodes(model), validate=False),
     )
 
 
