@@ -116,7 +116,8 @@ class Crew:
     def disband(self) -> None:
         shared = [self._shared.scheduler, self._shared.warp, *self._shared.detectors]
         trackers = [*self._trackers.values(), *self._spare_trackers]
-        for member in (*self.captures, *shared, *trackers):
+        members: list[Capture | Stage] = [*self.captures, *shared, *trackers]
+        for member in members:
             ray.kill(member.actor)
 
     def _stage(self, role: type, *setup: object) -> Stage:
