@@ -19,7 +19,8 @@ def sways(offsets, fps=25):
     steadier, found = Steadier(), []
     steadier.hold(Picture.from_bgr(background()), 0)
     for index, offset in enumerate(offsets, 1):
-        found.append(steadier.sway_of(Picture.from_bgr(moved(background(), *offset)), index / fps))
+        picture = Picture.from_bgr(moved(background(), *offset))
+        found.append(steadier.sway_of(picture, index / fps) if steadier.is_holding else (0, 0))
     return steadier, np.array(found)
 
 
@@ -30,8 +31,10 @@ def test_shake_is_measured_to_a_fraction_of_a_pixel(seed):
     assert steadier.is_holding and np.abs(found - offsets).max() < 0.7
 
 
-@pytest.mark.parametrize("path", [[(3 * n, 0) for n in range(12)], [(4, 2)] * 30])
-def test_a_camera_that_travels_or_settles_is_let_go(path):
+@pytest.mark.parametrize(
+    "path", [[(3 * n, 0) for n in range(12)], [(4, 2)] * 40, [(0.15 * n, 0) for n in range(10)]]
+)
+def test_a_camera_that_travels_settles_or_drifts_is_let_go(path):
     steadier, found = sways(path, fps=5)
     assert found[3].any() and not found[-1].any() and not steadier.is_holding
 

@@ -1,6 +1,8 @@
 """Takes a fixed camera's shake out of its pictures, so that the engine sees a still scene."""
 
+from dataclasses import dataclass
 from math import hypot, inf
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -11,76 +13,103 @@ from afss.engine.video.picture import Picture
 
 LONG_SIDE = 256
 # As shares of the long side. Further than this, the camera is going somewhere.
-_MAX_SWAY, _LEAST_SWAY = 0.035, 0.0004
+_MAX_SWAY, _LEAST_STEP = 0.035, 0.0004
+# A quarter of a pixel of the estimator's picture. Less, or a slow drift, hardly shows as change.
+_LEAST_SHAKE, _TREND_SECONDS = 0.0015, 0.5
 _MAX_ZOOM = 0.006
 # In a crowd, the background may be a small part of the picture. It alone agrees closely.
 _SEARCH = Search(window=16, tolerance=0.25, least_share=0.15, attempts=200)
 # Spread out, so that one richly textured object cannot outvote a plain background.
 _MAX_CORNERS, _CORNER_SPACING = 80, 20
 _MAX_BLIND_SECONDS = 0.3
-_RENEW_SECONDS, _CALM_SECONDS = 0.5, 5.0
+_RENEW_SECONDS, _TRIAL_SECONDS, _CALM_SECONDS = 0.5, 1.0, 5.0
 _FIRST_REST_SECONDS, _LONGEST_REST_SECONDS = 0.5, 16.0
 NO_SWAY = (0.0, 0.0)
 
 
+class _Reference(NamedTuple):
+    """The picture that frames are measured against."""
+
+    luma: Array
+    corners: Array
+    sway: complex
+    time: float
+
+    @classmethod
+    def of(cls, luma: Array, sway: complex, time: float) -> "_Reference":
+        corners = cv2.goodFeaturesToTrack(luma, _MAX_CORNERS, 1e-4, _CORNER_SPACING, blockSize=5)
+        points = np.empty((0, 2)) if corners is None else corners.reshape(-1, 2)
+        return cls(luma, points, sway, time)
+
+    def sway_of(self, luma: Array) -> complex | None:
+        transform = camera_motion(self.luma, luma, self.corners, _SEARCH)
+        if transform is None or abs(hypot(*transform[0, :2]) - 1) >= _MAX_ZOOM:
+            return None
+        return self.sway + complex(*centre_shift(transform, luma)) / LONG_SIDE
+
+
+@dataclass(slots=True)
+class _Hold:
+    """One spell of steadying. A sway is `x + yj`."""
+
+    reference: _Reference
+    began_at: float
+    measured_at: float
+    ends_at: float
+    sway: complex = 0j
+    trend: complex = 0j
+    shake: float = 0.0
+    """How far the sway has lately been from its trend."""
+
+    def follow(self, luma: Array, time: float) -> bool:
+        """Returns whether there is still reason to."""
+        if luma.shape != self.reference.luma.shape:
+            return False
+        if (sway := self.reference.sway_of(luma)) is not None:
+            if abs(sway - self.sway) > _LEAST_STEP:
+                self.sway = sway
+            blend = min((time - self.measured_at) / _TREND_SECONDS, 1)
+            self.shake += blend * (abs(sway - self.trend) - self.shake)
+            self.trend += blend * (sway - self.trend)
+            self.measured_at = time
+            if self.shake > _LEAST_SHAKE:
+                self.ends_at = time + _CALM_SECONDS
+            if time - self.reference.time > _RENEW_SECONDS:
+                self.reference = _Reference.of(luma, sway, time)
+        is_near = max(abs(self.sway.real), abs(self.sway.imag)) <= _MAX_SWAY
+        return is_near and time <= min(self.ends_at, self.measured_at + _MAX_BLIND_SECONDS)
+
+
 class Steadier:
-    """Costs nothing until the camera has moved. It then measures every frame against one picture,
-    until the camera is still again or proves to be travelling.
+    """Costs nothing until the camera has moved. It then measures every frame, for as long as the
+    camera shakes and does not travel.
     """
 
     def __init__(self) -> None:
-        self._reference: Array | None = None
-        self._corners: Array = np.empty((0, 2))
-        self._reference_sway = self._sway = NO_SWAY
-        self._renewed_at = self._measured_at = self._shaken_at = self._held_at = -inf
+        self._hold: _Hold | None = None
         self._rest, self._rests_until = _FIRST_REST_SECONDS, -inf
 
     @property
     def is_holding(self) -> bool:
-        return self._reference is not None
+        return self._hold is not None
 
     def hold(self, picture: Picture, time: float) -> None:
         """The camera has moved: keep later pictures where this one is."""
-        if not self.is_holding and time >= self._rests_until:
-            self._sway, self._measured_at = NO_SWAY, time
-            self._shaken_at = self._held_at = time
-            self._renew(picture.luma(LONG_SIDE), NO_SWAY, time)
+        if not self._hold and time >= self._rests_until:
+            reference = _Reference.of(picture.luma(LONG_SIDE), 0j, time)
+            self._hold = _Hold(reference, time, time, time + _TRIAL_SECONDS)
 
     def sway_of(self, picture: Picture, time: float) -> tuple[float, float]:
         """How far shake has moved this picture, in its displayed pixels."""
-        luma, reference = picture.luma(LONG_SIDE), self._reference
-        if reference is None or reference.shape != luma.shape:
-            return self._let_go(time)
-        transform = camera_motion(reference, luma, self._corners, _SEARCH)
-        if transform is not None and abs(hypot(*transform[0, :2]) - 1) < _MAX_ZOOM:
-            dx, dy = centre_shift(transform, luma)
-            sway = (
-                self._reference_sway[0] + dx / LONG_SIDE,
-                self._reference_sway[1] + dy / LONG_SIDE,
-            )
-            if hypot(sway[0] - self._sway[0], sway[1] - self._sway[1]) > _LEAST_SWAY:
-                self._sway, self._shaken_at = sway, time
-            self._measured_at = time
-            if time - self._renewed_at > _RENEW_SECONDS:
-                self._renew(luma, sway, time)
-        if (
-            max(map(abs, self._sway)) > _MAX_SWAY
-            or time - self._measured_at > _MAX_BLIND_SECONDS
-            or time - self._shaken_at > _CALM_SECONDS
-        ):
-            return self._let_go(time)
-        return self._sway[0] * max(picture.size), self._sway[1] * max(picture.size)
-
-    def _renew(self, luma: Array, sway: tuple[float, float], time: float) -> None:
-        self._reference, self._reference_sway, self._renewed_at = luma, sway, time
-        corners = cv2.goodFeaturesToTrack(luma, _MAX_CORNERS, 1e-4, _CORNER_SPACING, blockSize=5)
-        self._corners = np.empty((0, 2)) if corners is None else corners.reshape(-1, 2)
-
-    def _let_go(self, time: float) -> tuple[float, float]:
-        # A travelling camera is tried less and less often.
-        was_brief = time - self._held_at < _CALM_SECONDS
+        hold = self._hold
+        assert hold
+        if hold.follow(picture.luma(LONG_SIDE), time):
+            sway = hold.sway * max(picture.size)
+            return sway.real, sway.imag
+        # A camera that travels or drifts is tried less and less often.
+        was_brief = time - hold.began_at < _CALM_SECONDS
         self._rest = (
             min(2 * self._rest, _LONGEST_REST_SECONDS) if was_brief else _FIRST_REST_SECONDS
         )
-        self._reference, self._rests_until = None, time + self._rest
+        self._hold, self._rests_until = None, time + self._rest
         return NO_SWAY
