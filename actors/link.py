@@ -82,7 +82,7 @@ class Link:
 
     def wait_until_ready(self) -> None:
         with self._watchdog.watching(self):
-            self._idle.append(self._connect())
+            self._connect().close()
 
     def kill_if_frozen(self, waiting_since: float) -> None:
         """An actor is frozen if it answers nobody. One with a long queue is only busy."""

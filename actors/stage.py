@@ -46,9 +46,10 @@ class StageActor:
         pass
 
     def _answer(self, message: bytes) -> bytes:
-        request = pickle.loads(message)
         started = time.thread_time()
         try:
+            request = pickle.loads(message)
+            started = time.thread_time()
             reply, error = self._work(request), None
         except Exception as problem:
             reply, error = None, describe(problem)
