@@ -17,7 +17,7 @@ from afss.engine.geometry import Array, areas, clipped
 from afss.engine.records import Moment, Settled
 from afss.mot import read_mot
 from benchmarks.clips import Clip
-from benchmarks.measure import FIGURES, SHARED, execute, machine, measure, table
+from benchmarks.measure import add_common_arguments, execute, machine, measure, table
 from benchmarks.peers import STOCK, PeerRunner
 
 FIXED_CLIPS = ("mot17-09", "pets09", "tud-stadtmitte")
@@ -136,17 +136,14 @@ def cost(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--clips", type=Path, default=SHARED / "clips")
-    parser.add_argument("--model", type=Path, default=SHARED / "models" / "yolov8n.pt")
+    add_common_arguments(parser)
     parser.add_argument("--only", nargs="+", default=FIXED_CLIPS, metavar="CLIP")
     parser.add_argument("--seconds", type=float, default=120)
     parser.add_argument("--rounds", type=int, default=3, help="0 leaves the cost out")
-    parser.add_argument("--work", type=Path, default=Path(".benchmarks").absolute())
-    parser.add_argument("--out", type=Path, default=FIGURES / "answers.md")
     options = parser.parse_args()
     clips = [Clip(options.clips.absolute() / f"{name}.mp4") for name in options.only]
     settings = {"model": options.model.absolute(), "classes": ["person"]}
-    work = options.work.absolute() / "answers"
+    work = options.work / "answers"
     parts = [
         f"# Counting, measured\n\nBy `python -m benchmarks.answers` on {machine()}, with "
         f"`{options.model.name}` and default settings.\n",
@@ -154,9 +151,8 @@ def main() -> None:
     ]
     if options.rounds:
         parts.append(cost(clips, settings, work, options.seconds, options.rounds))
-    options.out.parent.mkdir(parents=True, exist_ok=True)
-    options.out.write_text("\n".join(parts))
-    print(options.out.read_text())
+    (options.figures / "answers.md").write_text("\n".join(parts))
+    print(*parts, sep="\n")
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from afss.engine import privacy
 from afss.engine.detectors.store import prepare_model
 from benchmarks import paper_plots, paper_tables, paper_timing
 from benchmarks.clips import Clip, find_sets
-from benchmarks.measure import FIGURES, SHARED, machine
+from benchmarks.measure import add_common_arguments, machine
 from benchmarks.paper_runs import Rig
 from benchmarks.paper_tables import SWEEP_HIGHS, SWEEP_INTERVALS, Trials
 
@@ -57,11 +57,9 @@ def run_set(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--clips", type=Path, default=SHARED / "clips")
-    parser.add_argument("--model", type=Path, default=SHARED / "models" / "yolov8n.pt")
+    add_common_arguments(parser)
     parser.add_argument("--frames", type=int, default=250, help="from the start of each clip")
     parser.add_argument("--backbones", default="nslx", help="sizes of YOLOv8 to time")
-    parser.add_argument("--out", type=Path, default=FIGURES)
     options = parser.parse_args()
     privacy.isolate_ultralytics()
     cv2.setNumThreads(1)
@@ -81,7 +79,7 @@ def main() -> None:
         sets["real"] = run_set(list(real), options.model, "auto", options.frames)
     backbones = {size: paper_timing.backbone(size) for size in options.backbones}
 
-    options.out.mkdir(parents=True, exist_ok=True)
+    options.figures.mkdir(parents=True, exist_ok=True)
     heading = (
         "# The paper's tables, measured\n\n"
         f"Made by `python -m benchmarks.paper --frames {options.frames}` on {machine()}, on one "
@@ -89,8 +87,8 @@ def main() -> None:
         "[The published method](../paper.md) explains how, and what follows.\n\n"
     )
     tables = paper_tables.report(sets, components, backbones)
-    plots = paper_plots.draw(sets, options.out)
-    (options.out / "paper.md").write_text(f"{heading}{tables}## Plots\n\n{plots}")
+    plots = paper_plots.draw(sets, options.figures)
+    (options.figures / "paper.md").write_text(f"{heading}{tables}## Plots\n\n{plots}")
 
 
 if __name__ == "__main__":
