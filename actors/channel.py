@@ -59,4 +59,6 @@ def _trusted(peer: socket.socket) -> Connection:
     _, user, _ = _CREDENTIALS.unpack(packed)
     if user != os.geteuid():
         raise PermissionError("the other end belongs to another user")
+    # A user's part may have set a default timeout, which `Connection` cannot work with.
+    peer.setblocking(True)
     return Connection(peer.detach())

@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 
 from afss.actors import channel
-from tests.support import ROOT, require, started, wait_for
+from tests.support import ROOT, started, wait_for
 
 NOBODY = 65534
 SERVER = """
@@ -67,8 +67,8 @@ def test_a_forked_child_neither_hides_a_death_nor_keeps_the_address(tmp_path):
             child.kill()
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can be two users")
 def test_neither_end_talks_to_another_user(tmp_path, monkeypatch):
-    require(os.geteuid() == 0, "root, to be two users")
     address = channel.new_address()
     with serving(address, tmp_path, NOBODY):
         with pytest.raises(PermissionError):
