@@ -2,12 +2,13 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from afss.config import MAX_LIVE_CAMERAS, CameraConfig, CameraSettings, Config
+from afss.engine.analytics.layout import Layout
 from afss.engine.camera import Camera
 from afss.engine.components import build
 from afss.engine.detectors.model import Model, class_indices
@@ -33,11 +34,15 @@ class PlannedCamera:
         def fitted(part: Any) -> Any:
             return part.for_model(model) if hasattr(part, "for_model") else part
 
-        wanted = self.settings.classes
+        layout, classes = self.section.layout(model.classes), None
+        if self.settings.classes:
+            classes, layout = _with_counted(
+                class_indices(self.settings.classes, model.classes), layout
+            )
         return replace(
             self.camera,
-            classes=class_indices(wanted, model.classes) if wanted else None,
-            layout=self.section.layout(model.classes),
+            classes=classes,
+            layout=layout,
             policy=fitted(self.camera.policy),
             warper=fitted(self.camera.warper),
         )
@@ -64,17 +69,31 @@ class PlannedCamera:
         return None if source.is_live else recording.frame_count
 
 
+def _with_counted(wanted: tuple[int, ...], layout: Layout) -> tuple[tuple[int, ...], Layout]:
+    """A camera also tracks the classes that its shapes name, or they would count nothing.
+
+    A shape that names none still counts only what the camera was asked to track.
+    """
+    named = {index for shape in layout.lines + layout.zones for index in shape.classes or ()}
+    if named <= set(wanted):
+        return wanted, layout
+    lines, zones = (
+        tuple(shape._replace(classes=shape.classes or wanted) for shape in shapes)
+        for shapes in (layout.lines, layout.zones)
+    )
+    return tuple(sorted({*wanted, *named})), layout._replace(lines=lines, zones=zones)
+
+
 def model_for(
-    config: Config, plans: Iterable[PlannedCamera], progress: Progress = no_progress
+    config: Config, plans: Collection[PlannedCamera], progress: Progress = no_progress
 ) -> Model:
-    """The one model that all cameras share. A preset that pins it does so for them all."""
+    """The one model that all cameras share. Only a preset that holds for them all may pin it."""
     if config.detector is not None:
         return Model.of(build("detector", config.detector), config.input_size)
+    pins = [MODEL_SETTINGS.get(plan.settings.preset or DEFAULT_PRESET, {}) for plan in plans]
     settings: dict[str, Any] = {"precision": "auto", "input_size": None}
-    wanted: set[str] = set()
-    for plan in plans:
-        settings |= MODEL_SETTINGS.get(plan.settings.preset or DEFAULT_PRESET, {})
-        wanted.update(plan.settings.classes or ())
+    settings |= pins[0] if pins and all(pins) else MODEL_SETTINGS.get(config.preset or "", {})
+    wanted = {name for plan in plans for name in plan.settings.classes or ()}
     precision, input_size = (
         config.precision or settings["precision"],
         config.input_size or settings["input_size"],
