@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from afss.answers.config import MqttConfig
+from afss.answers.destination import Destination
 from afss.answers.events import Event
-from afss.answers.outbox import Destination, Outbox, Parcel
+from afss.answers.outbox import Outbox
+from afss.answers.parcels import Parcel
 from afss.answers.places import beside
 from afss.config import Config
 from afss.engine.errors import UsageError
@@ -38,10 +40,20 @@ class Delivery:
             for name, destination in destinations.items()
         }
 
-    def post(self, events: Sequence[Event]) -> None:
+    @property
+    def is_backed_up(self) -> bool:
+        """Whether recordings should wait."""
+        return any(outbox.is_backed_up for outbox in self.outboxes.values())
+
+    @property
+    def stuck(self) -> str | None:
+        """Why recordings would wait in vain."""
+        return next(filter(None, (outbox.stuck for outbox in self.outboxes.values())), None)
+
+    def post(self, events: Sequence[Event], may_drop: bool = True) -> None:
         for name, outbox in self.outboxes.items():
             types = getattr(self._config.events, name).types
-            outbox.put([Parcel.of(event) for event in events if event.type in types])
+            outbox.put([Parcel.of(event, may_drop) for event in events if event.type in types])
 
 
 def tls_context(

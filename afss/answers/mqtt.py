@@ -12,7 +12,8 @@ from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
 from afss.answers.config import MqttConfig
-from afss.answers.outbox import Parcel, UnreachableError
+from afss.answers.destination import UnreachableError
+from afss.answers.parcels import Parcel
 from afss.engine.video.sources import short_hash
 
 _KEEPALIVE_SECONDS = 15
@@ -59,7 +60,7 @@ class Broker:
                 if self._is_connected:
                     self._client.publish(f"{self._config.prefix}/{topic}", payload, retain=True)
 
-    def send(self, parcel: Parcel) -> None:
+    def send(self, parcel: Parcel, seconds: float) -> None:
         # The client itself sends an unacknowledged message again when it reconnects, so no other
         # is handed to it until then.
         self._await_acknowledgement()

@@ -1,98 +1,125 @@
-"""Events on their way to one destination."""
+"""Events on their way to one destination.
+
+They go in order, and the first is tried until it is taken. Only the destination can show whether
+an event that keeps failing is itself at fault: by taking a later one. So later ones are offered
+in the moment after a failure, where a destination that is down for all is least likely to come
+back. An event that fails after it was overtaken is set aside, and tried when nothing else waits.
+"""
 
 import logging
 import threading
-from base64 import b64encode
-from collections import deque
-from collections.abc import Callable, Iterable
-from typing import NamedTuple, Protocol
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import islice
+from math import inf
+from time import monotonic
 
-import orjson
-
-from afss.answers.events import Event
-from afss.engine.errors import AfssError
+from afss.answers.destination import Destination, NotTakenError, RejectedError, UnreachableError
+from afss.answers.parcels import Parcel, ParcelQueue
 
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.25, 10.0
+# How long and how often the first event fails before later ones are offered.
+_SUSPECT_SECONDS, _SUSPECT_FAILURES = 15.0, 3
+# The wait is skipped for this long after a failure of the same kind proved to be an event's own.
+_PROVEN_SECONDS = 600.0
+_MAX_OFFERS, _OFFER_SECONDS, _BRIEF_TRY_SECONDS = 8, 0.1, 1.0
+_MAX_ASIDE_EVENTS, _MAX_ASIDE_BYTES, _LAST_ASIDE_RETRY_SECONDS = 10_000, 50e6, 60.0
+_STUCK_SECONDS, _NEVER_UP_SECONDS = 60.0, 10.0
+_REPEAT_LOG_SECONDS = 600.0
 
 log = logging.getLogger("afss")
 
 
-class Parcel(NamedTuple):
-    id: str
-    camera: str
-    type: str
-    body: bytes
+@dataclass
+class _Stall:
+    """The time since an event last left the queue, or came to an empty one."""
 
-    @classmethod
-    def of(cls, event: Event) -> "Parcel":
-        record = event.to_record()
-        if event.snapshot:
-            record["snapshot_jpeg"] = b64encode(event.snapshot).decode()
-        return cls(event.id, event.camera, event.type, orjson.dumps(record))
+    since: float = field(default_factory=monotonic)
+    failures: int = 0
+    pause: float = _FIRST_RETRY_SECONDS
+    longest_retry_after: float = 0.0
+    next_offer: int = 0
+    is_down_for_all: bool = False
 
-
-class UnreachableError(AfssError):
-    """The same event may get through later."""
-
-
-class RejectedError(AfssError):
-    """This event will never be taken, and must not hold up the rest."""
-
-
-class Destination(Protocol):
-    label: str
-    """Without its secrets."""
-
-    def open(self) -> None: ...
-
-    def send(self, parcel: Parcel) -> None:
-        """Returns once the event is acknowledged."""
-
-    def close(self) -> None: ...
+    @property
+    def seconds(self) -> float:
+        """One wait that the destination asked for is excused, but not an endless series."""
+        return monotonic() - self.since - self.longest_retry_after
 
 
 class Outbox:
-    """A bounded queue that a thread of its own delivers in order. When full it drops its oldest.
+    """A bounded queue that a thread of its own delivers.
 
     It is in memory, so that delivery goes on when the disk is full. The ledger keeps a copy.
     """
 
     def __init__(self, destination: Destination, max_events: int, max_bytes: float) -> None:
-        self.destination, self._max_events, self._max_bytes = destination, max_events, max_bytes
-        self.delivered = self.dropped = self._bytes = 0
+        self.destination = destination
+        self.delivered = self.dropped = 0
         self.error: str | None = None
-        self._parcels: deque[Parcel] = deque()
+        self._queue = ParcelQueue(max_events, max_bytes)
+        self._aside = ParcelQueue(_MAX_ASIDE_EVENTS, _MAX_ASIDE_BYTES)
         self._changed = threading.Condition()
-        self._is_closed = self._is_overflowing = False
-        self._rejection: str | None = None
+        self._is_closed = False
+        self._stall = _Stall()
+        self._overtaken: set[str] = set()
+        self._proven_cause, self._proven_until = "", -inf
+        self._resume_at = self._aside_due = -inf
+        self._aside_pause, self._last_aside_tries = _FIRST_RETRY_SECONDS, 0
+        self._logged_at: dict[str, float] = {}
 
     def start(self, on_delivery: Callable[[], None]) -> None:
+        self._on_delivery, self._stall = on_delivery, _Stall()
         self.destination.open()
-        threading.Thread(target=self._deliver, args=[on_delivery], daemon=True).start()
+        threading.Thread(target=self._deliver, name="outbox", daemon=True).start()
 
     def waiting(self) -> list[Parcel]:
         with self._changed:
-            return list(self._parcels)
+            return [*self._aside, *self._queue]
+
+    @property
+    def is_backed_up(self) -> bool:
+        return self._queue.is_nearly_full or self._aside.is_nearly_full
+
+    @property
+    def stuck(self) -> str | None:
+        if not self.is_backed_up or self._stall.seconds < _STUCK_SECONDS:
+            return None
+        cause = self.error or (not self._queue and self._proven_cause) or "it does not answer"
+        return f"{self} has taken no event for {_STUCK_SECONDS:.0f} s, and too many wait: {cause}"
 
     def put(self, parcels: list[Parcel], are_older: bool = False) -> None:
         with self._changed:
-            if are_older:
-                self._parcels.extendleft(reversed(parcels))
-            else:
-                self._parcels.extend(parcels)
-            self._bytes += _size(parcels)
-            while len(self._parcels) > self._max_events or self._bytes > self._max_bytes:
-                self._bytes -= len(self._parcels.popleft().body)
-                self.dropped += 1
-                if not self._is_overflowing:
-                    log.error("The queue for %s is full: its oldest events are dropped", self)
-                self._is_overflowing = True
+            if parcels and not self._queue:
+                self._stall = _Stall()
+            in_order = [self._fitted(parcel) for parcel in parcels if not parcel.is_set_aside]
+            self._add(self._queue, in_order, are_older)
+            self._add(self._aside, [parcel for parcel in parcels if parcel.is_set_aside], are_older)
             self._changed.notify_all()
 
-    def close(self, seconds: float) -> None:
-        """Go on delivering for at most this long, unless the destination is down."""
+    def close(
+        self,
+        seconds: float,
+        while_progressing: bool = False,
+        is_stopped: Callable[[], bool] = lambda: False,
+    ) -> None:
+        """Go on delivering for at most `seconds`, unless the destination is down. Or, with
+        `while_progressing`, until it has taken nothing for that long."""
+        deadline = monotonic() + seconds
+
+        def is_worth_waiting() -> bool:
+            if not while_progressing:
+                return not self.error and monotonic() < deadline
+            was_never_up = self._stall.is_down_for_all and not self.delivered
+            patience = min(seconds, _NEVER_UP_SECONDS) if was_never_up else seconds
+            return self._stall.seconds < patience and not is_stopped()
+
         with self._changed:
-            self._changed.wait_for(lambda: not self._parcels or self.error, seconds)
+            if while_progressing:
+                self._last_aside_tries = len(self._aside)
+                self._changed.notify_all()
+            while (self._queue or (self._aside and self._last_aside_tries)) and is_worth_waiting():
+                self._changed.wait(0.1)
             self._is_closed = True
             self._changed.notify_all()
         self.destination.close()
@@ -100,48 +127,159 @@ class Outbox:
     def __str__(self) -> str:
         return self.destination.label
 
-    def _deliver(self, on_delivery: Callable[[], None]) -> None:
-        pause = _FIRST_RETRY_SECONDS
-        while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self._parcels or self._is_closed)
-                if self._is_closed:
-                    return
-                parcel = self._parcels[0]
-            error = self._send(parcel)
-            with self._changed:
-                self._note(error)
-                if not error and self._parcels and self._parcels[0] is parcel:
-                    self._bytes -= len(self._parcels.popleft().body)
-                    self._is_overflowing &= bool(self._parcels)
-                    on_delivery()
-                self._changed.notify_all()
-                if error:
-                    self._changed.wait_for(lambda: self._is_closed, pause)
-            pause = min(2 * pause, _LAST_RETRY_SECONDS) if error else _FIRST_RETRY_SECONDS
+    def _fitted(self, parcel: Parcel) -> Parcel:
+        if not (self._queue.is_too_small_for(parcel) and parcel.has_picture):
+            return parcel
+        self._report(f"Events for {self} that are larger than events.queue_mb lose their pictures")
+        return parcel.without_picture()
 
-    def _send(self, parcel: Parcel) -> str | None:
-        """Returns why it must be sent again, if it must."""
+    def _add(self, queue: ParcelQueue, parcels: list[Parcel], are_older: bool = False) -> None:
+        if dropped := queue.add(parcels, are_older):
+            self.dropped += dropped
+            self._report(f"The queue for {self} is full: its oldest events are dropped")
+
+    def _deliver(self) -> None:
+        while parcel := self._next():
+            if parcel.is_set_aside:
+                self._send_late(parcel)
+            else:
+                self._send_first(parcel)
+
+    def _next(self) -> Parcel | None:
+        with self._changed:
+            while not self._is_closed:
+                queue, due = self._queue or self._aside, self._resume_at
+                if queue is self._aside and not self._last_aside_tries:
+                    due = max(due, self._aside_due)
+                if queue and due <= monotonic():
+                    return next(iter(queue))
+                self._changed.wait(due - monotonic() if queue else None)
+            return None
+
+    def _send_first(self, parcel: Parcel) -> None:
+        failure = self._try(parcel)
+        if isinstance(failure, NotTakenError):
+            if parcel.id in self._overtaken:
+                self._set_aside(parcel, str(failure))
+                return
+            if self._is_suspect(str(failure)):
+                # A try that hung began long ago, and the destination may be back by now.
+                failure = self._try(parcel, _BRIEF_TRY_SECONDS)
+                if isinstance(failure, NotTakenError) and self._offer_others(str(failure)):
+                    return
+        if failure:
+            with self._changed:
+                stall = self._stall
+                stall.failures += 1
+                stall.is_down_for_all |= not isinstance(failure, NotTakenError)
+                self._resume_at = max(self._resume_at, monotonic() + stall.pause)
+                stall.pause = min(2 * stall.pause, _LAST_RETRY_SECONDS)
+                self._note(str(failure))
+
+    def _is_suspect(self, cause: str) -> bool:
+        if cause == self._proven_cause and monotonic() < self._proven_until:
+            return True
+        stall = self._stall
+        return stall.failures + 1 >= _SUSPECT_FAILURES and stall.seconds >= _SUSPECT_SECONDS
+
+    def _offer_others(self, cause: str) -> bool:
+        """Offers the next few events, each whole and then without its picture, starting with the
+        first event's own fields. Returns whether one was taken."""
+        stall, deadline = self._stall, monotonic() + _OFFER_SECONDS
+        with self._changed:
+            parcels = list(self._queue)
+        forms = (
+            (position, is_whole)
+            for position, parcel in enumerate(parcels)
+            for is_whole in (True, False)
+            if (position > 0 if is_whole else parcel.has_picture)
+        )
+        for position, is_whole in islice(forms, stall.next_offer, stall.next_offer + _MAX_OFFERS):
+            failure = self._try(
+                parcels[position] if is_whole else parcels[position].without_picture()
+            )
+            if not failure:
+                self._overtaken = {parcel.id for parcel in parcels[:position]}
+                if not is_whole:
+                    self._prove(cause)
+                    self._report(f"Events go to {self} without their pictures: {cause}")
+                return True
+            stall.next_offer, stall.is_down_for_all = stall.next_offer + 1, True
+            if not isinstance(failure, NotTakenError) or monotonic() > deadline:
+                return False
+        if not next(forms, None):
+            stall.next_offer = 0
+        return False
+
+    def _prove(self, cause: str) -> None:
+        self._proven_cause, self._proven_until = cause, monotonic() + _PROVEN_SECONDS
+
+    def _set_aside(self, parcel: Parcel, cause: str) -> None:
+        self._prove(cause)
+        self._report(f"Events that {self} fails on are set aside, and the rest go first: {cause}")
+        with self._changed:
+            if self._queue.remove(parcel):
+                self._add(self._aside, [parcel.set_aside()])
+            self._on_delivery()
+
+    def _send_late(self, parcel: Parcel) -> None:
+        began = monotonic()
+        failure = self._try(parcel)
+        with self._changed:
+            self._last_aside_tries = max(self._last_aside_tries - 1, 0)
+            if not failure:
+                self._aside_pause, self._proven_until = _FIRST_RETRY_SECONDS, -inf
+                return
+            if self._aside.remove(parcel):
+                self._aside.add([parcel])
+            self._aside_pause = min(2 * self._aside_pause, _LAST_ASIDE_RETRY_SECONDS)
+            # New events wait while a try hangs, so such tries get a small share of the time.
+            self._aside_due = monotonic() + max(self._aside_pause, 20 * (monotonic() - began))
+
+    def _try(self, parcel: Parcel, seconds: float = inf) -> UnreachableError | None:
+        """Returns why it must be sent again. Otherwise it has left the queue."""
+        is_delivered = False
         try:
-            self.destination.send(parcel)
-            self.delivered += 1
-        except UnreachableError as error:
-            return str(error)
+            if self._is_closed:
+                raise UnreachableError("the run has ended")
+            self.destination.send(parcel, seconds)
+            is_delivered = True
+        except UnreachableError as failure:
+            stall, self._resume_at = self._stall, monotonic() + failure.retry_after
+            stall.longest_retry_after = max(stall.longest_retry_after, failure.retry_after)
+            return failure
         except RejectedError as error:
-            self.dropped += 1
-            if str(error) != self._rejection:
-                log.error("%s rejects events, which are dropped: %s", self, error)
-            self._rejection = str(error)
+            if parcel.has_picture:
+                self._report(f"Events go to {self} without their pictures: {error}")
+                return self._try(parcel.without_picture(), seconds)
+            self._report(f"Events that {self} rejects are dropped: {error}")
+        except Exception as error:
+            # Its message may hold the URL.
+            return NotTakenError(f"sending failed with {type(error).__name__}")
+        with self._changed:
+            self.delivered += is_delivered
+            self.dropped += not is_delivered
+            self._note(None)
+            (self._aside if parcel.is_set_aside else self._queue).remove(parcel)
+            self._stall = _Stall()
+            self._on_delivery()
+            self._changed.notify_all()
         return None
 
     def _note(self, error: str | None) -> None:
-        if error != self.error and not self._is_closed:
-            if error:
-                log.error("Events for %s are waiting: %s", self, error)
-            else:
-                log.warning("Events reach %s again", self)
+        if self._is_closed:
+            return
+        if error and error != self.error:
+            log.error("Events for %s are waiting: %s", self, error)
+        elif self.error and not error:
+            log.warning("Events reach %s again", self)
         self.error = error
 
-
-def _size(parcels: Iterable[Parcel]) -> int:
-    return sum(len(parcel.body) for parcel in parcels)
+    def _report(self, text: str) -> None:
+        """Logs a trouble that may strike every event, but not for each."""
+        now = monotonic()
+        with self._changed:
+            recent = {t: at for t, at in self._logged_at.items() if now - at < _REPEAT_LOG_SECONDS}
+            if text not in recent:
+                log.error("%s", text)
+            self._logged_at = {text: now} | recent

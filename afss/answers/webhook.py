@@ -6,7 +6,8 @@ from urllib.parse import urlsplit
 import requests
 
 from afss.answers.config import WebhookConfig
-from afss.answers.outbox import Parcel, RejectedError, UnreachableError
+from afss.answers.destination import RejectedError, UnreachableError
+from afss.answers.parcels import Parcel
 
 # These are about the event itself. Any other failure may be put right at the receiver.
 _REJECTIONS = (400, 409, 413, 415, 422)
@@ -28,13 +29,13 @@ class Webhook:
         login = requests.utils.get_auth_from_url(self._url)
         self._session.auth = login if any(login) else lambda request: request
 
-    def send(self, parcel: Parcel) -> None:
+    def send(self, parcel: Parcel, seconds: float) -> None:
         try:
             with self._session.post(
                 self._url,
                 parcel.body,
-                headers={**self._headers, "Idempotency-Key": parcel.id},
-                timeout=self._timeout,
+                headers={**self._headers, "Idempotency-Key": parcel.event_id},
+                timeout=min(self._timeout, seconds),
                 verify=self._verify,
                 # A redirect would turn the POST into a GET, and take the headers elsewhere.
                 allow_redirects=False,
