@@ -29,6 +29,7 @@ from afss.engine.video.runs import Sampler
 _SPARE_TURNS = 4
 _MAX_UNCOLLECTED = 32
 _COLLECT_SECONDS = 0.25
+_PAUSE_CHECK_SECONDS = 0.1
 _LIVE_GATHER_SECONDS, _FILE_GATHER_SECONDS = 0.05, 0.3
 
 
@@ -102,6 +103,7 @@ class CaptureActor:
         self._stops: dict[str, threading.Event] = {}
         self._updates: dict[str, Camera] = {}
         self._watched_until: dict[str, float] = {}
+        self._are_recordings_paused = False
 
     def start(self, name: str, pickled: bytes, checkpoint: Checkpoint, tracker: Stage) -> None:
         # Had Ray unpickled the camera, nobody would hear of a part that cannot be imported here.
@@ -127,6 +129,9 @@ class CaptureActor:
     def watch(self, names: list[str], seconds: float) -> None:
         """Send previews of these cameras for a while."""
         self._watched_until.update(dict.fromkeys(names, time.monotonic() + seconds))
+
+    def pause_recordings(self, is_paused: bool) -> None:
+        self._are_recordings_paused = is_paused
 
     def collect(self) -> bytes:
         """The reports so far. It always returns soon, so silence means that the actor is frozen."""
@@ -187,6 +192,9 @@ class CaptureActor:
         reported, cpu_time = None, time.thread_time()
         with closing(batches):
             for batch in batches:
+                while self._are_recordings_paused and not camera.source.is_live:
+                    if stop.wait(_PAUSE_CHECK_SECONDS):
+                        return
                 pipeline.camera = self._updates.pop(camera.name, pipeline.camera)
                 pipeline.is_watched = time.monotonic() < self._watched_until.get(camera.name, 0)
                 outcome = None

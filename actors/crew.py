@@ -54,10 +54,16 @@ class Capture:
     deadline: float
     is_quarantine: bool
     cameras: set[str] = field(default_factory=set)
+    are_recordings_paused: bool = False
 
     def ask_again(self) -> None:
         self.pending = self.actor.collect.remote()
         self.deadline = time.monotonic() + FREEZE_SECONDS
+
+    def pause_recordings(self, is_paused: bool) -> None:
+        if is_paused != self.are_recordings_paused:
+            self.are_recordings_paused = is_paused
+            self.actor.pause_recordings.remote(is_paused)
 
 
 class Crew:

@@ -1,6 +1,7 @@
 """Shares the detectors among the cameras, and keeps a frame that kills them from doing harm."""
 
 import queue
+import re
 import threading
 import time
 from collections import defaultdict
@@ -13,9 +14,10 @@ from afss.engine.errors import ModelError
 from afss.engine.stages.detecting import DetectRequest, Looks
 
 _CANVASES_PER_CALL = 5
-_CRASHES_PER_CANVAS = 3
+_TRIES_PER_CANVAS = 3
 _MAX_FAILURES_IN_A_ROW = 3
-_LONGEST_REST_SECONDS = 60.0
+_REST_SECONDS, _LONGEST_REST_SECONDS = 2.0, 60.0
+_NUMBERS = re.compile(r"0x[0-9a-f]+|[0-9]+")
 
 
 class DetectorPool:
@@ -56,7 +58,8 @@ class PoolClient:
 
     def __init__(self, pool: DetectorPool, meter: Meter, is_live: bool) -> None:
         self._pool, self._meter, self._is_live = pool, meter, is_live
-        self._failures = 0
+        self._failures = self._crashes = 0
+        self._cause = ""
         self._has_worked = False
         self._rests_until = 0.0
 
@@ -66,7 +69,7 @@ class PoolClient:
             request._replace(canvases=canvases[start : start + _CANVASES_PER_CALL])
             for start in range(0, len(canvases), _CANVASES_PER_CALL)
         ]
-        if len(parts) == 1:
+        if len(parts) == 1 or (self._is_live and self._failures):
             return self._detect(request, self._meter)
         # `map` keeps the order, whichever detector answers first.
         meter: Meter = defaultdict(float)
@@ -78,26 +81,41 @@ class PoolClient:
     def _detect(self, request: DetectRequest, meter: Meter) -> Looks:
         count = len(request.canvases)
         if time.monotonic() < self._rests_until:
-            return Looks([None] * count, 0.0)
-        for _ in range(_CRASHES_PER_CANVAS if count == 1 else 1):
-            try:
-                looks = self._pool.call(request, meter)
-            except (StageError, StageCrashError) as error:
-                cause = str(error)
-            else:
-                self._failures, self._has_worked = 0, True
-                return looks
+            return self._undetected(count)
+        # A live camera that is failing spends one call on finding out whether it still is.
+        is_on_trial = self._is_live and self._failures > 0
+        if count == 1 or not is_on_trial:
+            for _ in range(1 if count > 1 or is_on_trial else _TRIES_PER_CANVAS):
+                try:
+                    looks = self._pool.call(request, meter)
+                except (StageError, StageCrashError) as error:
+                    failure = error
+                else:
+                    self._failures, self._crashes, self._has_worked = 0, 0, True
+                    return looks
         if count > 1:
             singles = [request._replace(canvases=[canvas]) for canvas in request.canvases]
             return _joined([self._detect(single, meter) for single in singles])
+        self._note(failure)
+        return self._undetected(1)
+
+    def _note(self, failure: StageError | StageCrashError) -> None:
+        # A message with a counter or an address in it would be news to the log at every try.
+        if not self._failures or _NUMBERS.sub("", str(failure)) != _NUMBERS.sub("", self._cause):
+            self._cause = str(failure)
         self._failures += 1
         if self._is_live:
-            # Otherwise a camera whose every frame kills a detector would starve the others.
-            self._rests_until = time.monotonic() + min(2.0**self._failures, _LONGEST_REST_SECONDS)
-            self._failures = min(self._failures, 10)
+            rest = _REST_SECONDS
+            if isinstance(failure, StageCrashError):
+                # Otherwise a camera whose every frame kills a detector would starve the others.
+                rest = min(rest * 2**self._crashes, _LONGEST_REST_SECONDS)
+                self._crashes += rest < _LONGEST_REST_SECONDS
+            self._rests_until = time.monotonic() + rest
         elif self._failures >= (10 if self._has_worked else 1) * _MAX_FAILURES_IN_A_ROW:
-            raise ModelError(f"{cause}, on {self._failures} frames in a row")
-        return Looks([None], 0.0, f"{cause}; a frame went without detection")
+            raise ModelError(f"{failure}, on {self._failures} frames in a row")
+
+    def _undetected(self, count: int) -> Looks:
+        return Looks([None] * count, 0.0, f"{self._cause}; a frame went without detection")
 
 
 def _joined(parts: list[Looks]) -> Looks:

@@ -54,6 +54,7 @@ class Supervisor:
         self._crews: dict[str, Crew] = {}
         self._postings: dict[str, Posting] = {}
         self._reports: list[Report] = []
+        self._are_recordings_paused = False
 
     @property
     def is_busy(self) -> bool:
@@ -84,6 +85,13 @@ class Supervisor:
             for capture in crew.captures:
                 if watched := list(capture.cameras & names):
                     capture.actor.watch.remote(watched, seconds)
+
+    def pause_recordings(self, is_paused: bool) -> None:
+        """While paused, recordings take up no further frames. Live cameras go on."""
+        self._are_recordings_paused = is_paused
+        for crew in self._crews.values():
+            for capture in crew.captures:
+                capture.pause_recordings(is_paused)
 
     def poll(self) -> list[Report]:
         """The reports that arrive within a fraction of a second, each camera's in order."""
@@ -221,6 +229,7 @@ class Supervisor:
         crew = posting.crew = self._crews[node.id]
         capture = posting.capture = crew.capture_for(posting.crashes >= _CRASHES_BEFORE_QUARANTINE)
         capture.cameras.add(posting.camera.name)
+        capture.pause_recordings(self._are_recordings_paused)
         tracker = crew.tracker_for(posting.camera.name)
         camera = cloudpickle.dumps(posting.camera)
         capture.actor.start.remote(posting.camera.name, camera, posting.checkpoint, tracker)
