@@ -1,12 +1,15 @@
 """Turns a config into cameras: names them, and settles each one's settings."""
 
 import json
+import re
+import ssl
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from afss.answers.places import beside
 from afss.config import MAX_LIVE_CAMERAS, CameraConfig, CameraSettings, Config
 from afss.engine.analytics.layout import Layout
 from afss.engine.camera import Camera
@@ -15,11 +18,14 @@ from afss.engine.detectors.model import Model, class_indices
 from afss.engine.detectors.store import Progress, no_progress, prepare_model
 from afss.engine.errors import SourceError, UsageError
 from afss.engine.video.files import VideoFile, open_recording
-from afss.engine.video.sources import Kind, Source, parse_source, short_hash
+from afss.engine.video.sources import Kind, Source, Trust, parse_source, short_hash
+from afss.engine.video.urls import split_url
 from afss.presets import DEFAULT_PRESET, MODEL_SETTINGS, PRESETS
 
 FILE_DELAY, LIVE_DELAY = 2.0, 0.5
 _PARTS = ("estimator", "policy", "warper", "tracker")
+_PEM = re.compile(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
+_MAX_CA_FILE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -123,7 +129,8 @@ def _named(texts: list[str]) -> dict[str, CameraConfig]:
     for text, source in zip(texts, sources, strict=True):
         name = source.default_name
         if uses[name.casefold()] > 1:
-            name = f"{name}-{short_hash(source.label)}"
+            tokens = split_url(text).tokens if source.kind is Kind.STREAM else []
+            name = f"{name}-{short_hash(''.join([source.label, *tokens]))}"
         if name in named:
             raise UsageError(f"{source.label} is given twice; name each use under `cameras`")
         named[name] = CameraConfig(source=text)
@@ -133,7 +140,7 @@ def _named(texts: list[str]) -> dict[str, CameraConfig]:
 def plan_camera(name: str, section: CameraConfig, config: Config) -> PlannedCamera:
     settings = _settled(section, config)
     try:
-        source = _source(section.source, settings)
+        source = _source(section.source, settings, config)
         parts = {role: build(role, getattr(settings, role)) for role in _PARTS}
     except UsageError as error:
         key = str(error).partition(":")[0].partition(".")[0]
@@ -160,9 +167,28 @@ def plan_camera(name: str, section: CameraConfig, config: Config) -> PlannedCame
     return PlannedCamera(camera, settings, section)
 
 
-def _source(text: str, settings: CameraSettings) -> Source:
+def _source(text: str, settings: CameraSettings, config: Config) -> Source:
     kind = Kind.LOOP if settings.loop else Kind.REPLAY if settings.replay else Kind.RECORDING
-    return parse_source(text, kind, settings.fps)
+    source = parse_source(text, kind, settings.fps)
+    if source.kind is not Kind.STREAM:
+        return source
+    certificates = _certificates(beside(config, settings.ca_file)) if settings.ca_file else None
+    return replace(source, trust=Trust(certificates, settings.verify_certificate is not False))
+
+
+def _certificates(path: Path) -> str:
+    """As PEM, and without whatever else the file holds, such as a private key."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(_MAX_CA_FILE_BYTES)
+    except OSError as error:
+        raise UsageError(f"ca_file: cannot read {path}: {error.strerror}") from None
+    text = "\n".join(_PEM.findall(data.decode("ascii", "ignore"))) or ssl.DER_cert_to_PEM_cert(data)
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=text)
+    except ssl.SSLError:
+        raise UsageError(f"ca_file: {path} holds no certificate in PEM or DER form") from None
+    return text
 
 
 def _settled(section: CameraConfig, config: Config) -> CameraSettings:

@@ -46,6 +46,8 @@ class CameraSettings(Section):
     replay: bool | None = None
     loop: bool | None = None
     node: Text | None = None
+    ca_file: Path | None = None
+    verify_certificate: bool | None = None
     sample_interval: Annotated[float, Field(ge=0, le=1)] | None = None
     fast_decode: bool | None = None
     estimator: Any = None

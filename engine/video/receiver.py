@@ -85,6 +85,8 @@ class Receiver:
         self._source, self._fast_decode = source, fast_decode
         self.state = State.CONNECTING
         self.error: str | None = None
+        self.waiting_for: str | None = None
+        """What it lacks while it is connected and has nothing to give."""
         self._queue: deque[Arrival] = deque()
         self._queued_bytes = 0
         self._changed = threading.Condition()
@@ -131,6 +133,7 @@ class Receiver:
                     longest = _LOGIN_RETRY_SECONDS
             if self.state is State.RUNNING and time.monotonic() - started > longest:
                 retry = _FIRST_RETRY_SECONDS
+            self.waiting_for = None
             self.error, self.state = f"{self._source.label}: {cause}", State.OFFLINE
             # The jitter keeps cameras that failed together from all returning at once.
             self._closed.wait(retry * random.uniform(0.8, 1))
@@ -161,6 +164,7 @@ class Receiver:
                 due += float(packet.duration * packet.time_base) if packet.duration else 1 / fps
             last_picture = time.monotonic()
             has_key_frame = has_key_frame or packet.is_keyframe
+            self.waiting_for = None if has_key_frame else "Waiting for a key frame"
             if has_key_frame:
                 self._push(packet, connection, last_picture)
         if is_recording:

@@ -8,9 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
-from urllib.parse import quote, unquote_to_bytes
 
 from afss.engine.errors import UsageError
+from afss.engine.video.urls import Url, is_url, split_url
 
 SCHEMES = ("rtsp", "rtsps", "http", "https")
 MAX_NAME_BYTES = 100
@@ -20,17 +20,11 @@ VIDEO_SUFFIXES = {
     *(".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ts", ".webm", ".wmv"),
 }
 
-# A password may hold any punctuation as typed, so the credentials run to the last "@".
-_URL = re.compile(
-    r"(?P<scheme>[a-z][a-z0-9+.-]*)://(?:(?P<login>.*)@)?(?P<host>[^/?#]*)"
-    r"(?P<path>[^?#]*)(?P<query>.*)",
-    re.IGNORECASE | re.DOTALL,
-)
-# Some cameras take their login in the path or the query.
-_SECRET_FIELD = re.compile(
-    r"(pass(?:word|wd)?|pwd?|loginpas|token|secret|key|auth|sig(?:nature)?)=[^&;/]*", re.IGNORECASE
-)
 _WEBCAM = re.compile(r"(?:/dev/video)?([0-9]{1,3})|/dev/v4l/.+")
+_MISTYPED_URL = re.compile(
+    r":.*@|^(rtsps?|https?)[:;/]|[?&](pass(word|wd)?|pwd|token)=|^[0-9.]{7,15}:[0-9]+/",
+    re.IGNORECASE,
+)
 _UNSAFE_IN_NAME = re.compile(r"[^\w .()@,=-]|^[ .]+|[ .]+$")
 _RESERVED_NAMES = {"summary.json", "events.jsonl"}
 
@@ -44,14 +38,29 @@ class Kind(Enum):
 
 
 @dataclass(frozen=True, slots=True)
+class Trust:
+    """Which certificates a camera may show."""
+
+    certificates: str | None = None
+    """In place of the system's. PEM text and no path, as another node may read the camera."""
+    is_checked: bool = True
+
+
+@dataclass(frozen=True, slots=True)
 class Source:
     kind: Kind
     address: str = field(repr=False)
-    """What FFmpeg opens. It may hold a password: show `label` instead."""
+    """A path or a URL. It may hold a password: show `label` instead."""
     label: str
     default_name: str
+    """For a stream, a fingerprint that holds no secret and outlasts a change of password."""
     fps: float | None = None
-    """The frame rate of an image folder."""
+    """The frame rate of a source that has no timing of its own."""
+    former_name: str | None = field(default=None, repr=False)
+    """The default name under which version 0.1.0 stored it, if that showed a secret."""
+    former_label: str | None = field(default=None, repr=False)
+    """The same for its label."""
+    trust: Trust = field(default=Trust(), repr=False)
 
     @property
     def is_live(self) -> bool:
@@ -65,9 +74,11 @@ class Source:
 
 def is_path(text: str, folder: Path) -> bool:
     """Whether it names a file or a folder, and not a URL, a mistyped one or a webcam."""
-    if _URL.fullmatch(text.strip()) or (text.startswith("/dev/") and _WEBCAM.fullmatch(text)):
+    if is_url(text) or (text.startswith("/dev/") and _WEBCAM.fullmatch(text)):
         return False
-    return os.path.exists(folder / text) or not (_WEBCAM.fullmatch(text) or re.search(":.*@", text))
+    return os.path.exists(folder / text) or not (
+        _WEBCAM.fullmatch(text) or _MISTYPED_URL.search(text)
+    )
 
 
 def files_in(folder: Path, suffixes: set[str]) -> list[Path]:
@@ -87,13 +98,13 @@ def videos_in(source: str) -> list[str]:
 
 def parse_source(text: str, kind: Kind = Kind.RECORDING, fps: float | None = None) -> Source:
     """`kind` says how to play it if it is a file."""
-    if url := _URL.fullmatch(text.strip()):
-        return _stream(url)
+    if is_url(text):
+        return _stream(split_url(text), fps)
     if not is_path(text, Path()):
         if webcam := _WEBCAM.fullmatch(text):
             device = f"/dev/video{webcam[1]}" if webcam[1] else text
             return Source(Kind.WEBCAM, device, device, safe_name(Path(device).name))
-        raise UsageError(f"the source ending in @{text.rpartition('@')[2]} must start with rtsp://")
+        raise UsageError("a camera's URL must start with rtsp://, rtsps://, http:// or https://")
     path = Path(text).expanduser().absolute()
     if os.path.isdir(path):
         folder = path.resolve()
@@ -103,24 +114,33 @@ def parse_source(text: str, kind: Kind = Kind.RECORDING, fps: float | None = Non
     return Source(kind, str(path), printable(str(path)), safe_name(stem), fps)
 
 
-def _stream(url: re.Match[str]) -> Source:
-    scheme, host = url["scheme"].lower(), url["host"]
-    public_path = _SECRET_FIELD.sub(r"\1=***", url["path"])
-    identity = f"{scheme}://{host.lower()}{public_path}{_SECRET_FIELD.sub('', url['query'])}"
-    # Any query value may be a token, whatever its name.
-    label = f"{scheme}://{host}{public_path}{'?***' if url['query'] else ''}"
-    if scheme not in SCHEMES:
+def _stream(url: Url, fps: float | None) -> Source:
+    label = _label(url, url.public_path)
+    if url.scheme not in SCHEMES:
         raise UsageError(f"cannot read {label}: the scheme must be one of {', '.join(SCHEMES)}")
-    if not re.fullmatch(r"(\[[0-9a-fA-F:.]+\]|[^\s:\[\]]+)(:[0-9]{1,5})?", host):
-        raise UsageError(f"a {scheme} source has no valid host and port")
-    login = ""
-    if url["login"]:
-        parts = url["login"].split(":", 1)
-        login = ":".join(quote(unquote_to_bytes(part), safe="") for part in parts) + "@"
-    segment = public_path.rstrip("/").rpartition("/")[2]
-    words = re.sub(r"[^\w.-]+", "-", f"{re.sub(r':[0-9]+$', '', host.lower())}-{segment}")
-    name = safe_name(f"{words.strip('-')[:60]}-{short_hash(identity)}")
-    return Source(Kind.STREAM, f"{scheme}://{login}{host}{url['path']}{url['query']}", label, name)
+    name = _name(url, url.public_path, url.identity)
+    former_label = _label(url, url.former_path)
+    former_name = _name(url, url.former_path, url.former_identity)
+    return Source(
+        Kind.STREAM,
+        url.address,
+        label,
+        name,
+        fps,
+        former_name if former_name != name else None,
+        former_label if former_label != label else None,
+    )
+
+
+def _label(url: Url, path: str) -> str:
+    # Any query value may be a token, whatever its name.
+    return f"{url.scheme}://{url.host}{path}{'?***' if url.query else ''}"
+
+
+def _name(url: Url, path: str, identity: str) -> str:
+    segment = path.rstrip("/").rpartition("/")[2]
+    words = re.sub(r"[^\w.-]+", "-", f"{re.sub(r':[0-9]+$', '', url.host.lower())}-{segment}")
+    return safe_name(f"{words.strip('-')[:60]}-{short_hash(identity)}")
 
 
 def printable(text: str) -> str:
