@@ -1,10 +1,8 @@
 """Recordings as people really have them. Cases F1 to F5 are the faults of similar systems."""
 
-import subprocess
 import wave
 from itertools import pairwise
 
-import av
 import cv2
 import numpy as np
 import pytest
@@ -15,8 +13,7 @@ from PIL import Image
 from afss.engine.errors import SourceError
 from afss.engine.video.decoding import StreamClock
 from afss.engine.video.files import open_recording
-from tests.support import program
-from tests.videos import encode, ids_in, results_of, staged
+from tests.videos import encode, ffmpeg, ids_in, results_of, staged, with_display_matrix
 
 pytestmark = pytest.mark.usefixtures("demo_model")
 
@@ -39,10 +36,6 @@ def assert_follows_the_car(results, scale=lambda frame: 1, count=50):
         )
 
 
-def ffmpeg(*arguments):
-    subprocess.run([program("ffmpeg"), "-v", "error", *map(str, arguments)], check=True)
-
-
 def test_f1_resolution_and_pixel_format_change_mid_stream(tmp_path):
     images = drive()
     first = encode(tmp_path / "a.h264", images[:25])
@@ -55,13 +48,8 @@ def test_f1_resolution_and_pixel_format_change_mid_stream(tmp_path):
 @pytest.mark.parametrize("degrees", [90, 180, 270])
 def test_f2_a_rotation_tag_is_applied_as_a_player_does(tmp_path, degrees):
     turned = [np.rot90(image, -degrees // 90).copy() for image in drive()]
-    plain, tagged = encode(tmp_path / "a.mp4", turned), tmp_path / "tagged.mp4"
-    with av.open(str(plain)) as source, av.open(str(tagged), "w") as target:
-        stream = target.add_stream_from_template(source.streams.video[0])
-        stream.set_display_rotation(degrees)
-        for packet in filter(lambda packet: packet.size, source.demux()):
-            packet.stream = stream
-            target.mux(packet)
+    plain = encode(tmp_path / "a.mp4", turned)
+    tagged = with_display_matrix(plain, tmp_path / "tagged.mp4", degrees)
     ffmpeg("-i", tagged, "-frames:v", 1, tmp_path / "as-played.png")
     assert cv2.absdiff(cv2.imread(str(tmp_path / "as-played.png")), drive(1)[0]).mean() < 6
     assert_follows_the_car(results_of(tagged))

@@ -1,5 +1,6 @@
 """Small videos and runs for tests that need no Ray."""
 
+import subprocess
 from fractions import Fraction
 from functools import cache
 from pathlib import Path
@@ -12,11 +13,14 @@ from afss.config_file import load_config
 from afss.demo.drawing import draw_background, draw_object
 from afss.engine.detectors.store import prepare_model
 from afss.engine.inline import run_inline
+from afss.engine.records import Action
 from afss.engine.video.decoding import decoded
 from afss.engine.video.files import open_recording
 from afss.engine.video.runs import Sampler
-from afss.results import frame_results
-from tests.support import DEMO_MODEL
+from afss.engine.video.sources import parse_source
+from afss.outputs.video import VIDEO_FILE, AnnotatedVideo
+from afss.results import FrameResult, frame_results
+from tests.support import DEMO_MODEL, program
 
 SIZE = (640, 360)
 
@@ -46,6 +50,29 @@ def encode(path, images, times=None, codec="libx264", pixel_format="yuv420p", **
             container.mux(stream.encode(frame))
         container.mux(stream.encode(None))
     return path
+
+
+def ffmpeg(*arguments):
+    subprocess.run([program("ffmpeg"), "-v", "error", *map(str, arguments)], check=True)
+
+
+def with_display_matrix(plain, path, degrees, mirrored=False):
+    with av.open(str(plain)) as source, av.open(str(path), "w") as target:
+        stream = target.add_stream_from_template(source.streams.video[0])
+        stream.set_display_rotation(degrees, hflip=mirrored)
+        for packet in filter(lambda packet: packet.size, source.demux()):
+            packet.stream = stream
+            target.mux(packet)
+    return path
+
+
+def annotated(path, folder, fps=None):
+    """The recording's annotated video, with no tracks to draw."""
+    video = AnnotatedVideo(folder, parse_source(str(path), fps=fps))
+    moments = [moment for moment, _ in open_recording(path, fps).frames()]
+    video.write([FrameResult("", m.number, m.time, Action.SKIP, ()) for m in moments])
+    video.close()
+    return folder / VIDEO_FILE
 
 
 def as_frames(images, fps=25):

@@ -8,6 +8,7 @@ from pathlib import Path
 import av
 import cv2
 from av.container import OutputContainer
+from av.video.reformatter import Colorspace, VideoReformatter
 
 from afss.engine.geometry import Array, Size
 from afss.engine.records import Moment
@@ -18,7 +19,8 @@ from afss.results import FrameResult, Track
 
 VIDEO_FILE = "annotated.mp4"
 _MAX_LONG_SIDE = 1920
-_TICKS_PER_SECOND = 90_000
+# Exact for the common rates. A frame lasts 2^31 ticks at most, so this spans a hole of eight days.
+_TICKS_PER_SECOND = 3000
 _BT709, _BT601 = 1, 6
 _GOLDEN_RATIO = 0.618034
 
@@ -50,6 +52,7 @@ class AnnotatedVideo:
         self._path = folder / VIDEO_FILE
         self._frames = open_recording(Path(source.address), source.fps).frames()
         self._stream: av.VideoStream | None = None
+        self._reformatter = VideoReformatter()
         self._last_tick = -1
 
     def write(self, results: Sequence[FrameResult]) -> None:
@@ -61,8 +64,14 @@ class AnnotatedVideo:
             size = stream.width, stream.height
             image = Picture.from_frame(frame, size, max(size)).bgr()
             draw_tracks(image, result.tracks, moment.size)
-            planes: Array = cv2.cvtColor(image, cv2.COLOR_BGR2YUV_I420)
-            drawn = av.VideoFrame.from_numpy_buffer(planes, format="yuv420p")
+            is_bt709 = stream.codec_context.colorspace == _BT709
+            drawn = self._reformatter.reformat(
+                av.VideoFrame.from_numpy_buffer(image, format="bgr24"),
+                format="yuv420p",
+                dst_colorspace=Colorspace.ITU709 if is_bt709 else Colorspace.ITU601,
+                dst_color_range="MPEG",
+                threads=1,
+            )
             drawn.pts = self._last_tick = max(
                 round(moment.time * _TICKS_PER_SECOND), self._last_tick + 1
             )
@@ -74,9 +83,8 @@ class AnnotatedVideo:
             self._container.close()
 
     def _open(self, moment: Moment, frame: av.VideoFrame) -> av.VideoStream:
-        self._container: OutputContainer = av.open(
-            f"file:{self._path}", "w", options={"movflags": "+faststart"}
-        )
+        options = {"movflags": "+faststart", "video_track_timescale": str(_TICKS_PER_SECOND)}
+        self._container: OutputContainer = av.open(f"file:{self._path}", "w", options=options)
         stream = self._container.add_stream(
             "libx264", options={"preset": "superfast", "crf": "25", "bf": "0"}
         )
@@ -84,7 +92,6 @@ class AnnotatedVideo:
         stream.width, stream.height = width + width % 2, height + height % 2
         stream.pix_fmt = "yuv420p"
         stream.codec_context.time_base = Fraction(1, _TICKS_PER_SECOND)
-        # OpenCV converts there and back as BT.601, which leaves the source's own matrix in force.
         stream.codec_context.colorspace = _BT709 if frame.colorspace == _BT709 else _BT601
         stream.codec_context.thread_count = 1
         return stream

@@ -7,14 +7,29 @@ import cv2
 import numpy as np
 
 from afss.engine.geometry import Array, Size
+from afss.engine.video.colour import BT601, LumaWeights, as_bt601, luma_weights
 
-_TURNS = {90: cv2.ROTATE_90_COUNTERCLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_CLOCKWISE}
+# OpenCV's codes, by whether x and y are reversed.
+_FLIPS = {(True, False): 1, (False, True): 0, (True, True): -1}
 
 
 def displayed_size(frame: av.VideoFrame, pixel_aspect: float) -> Size:
     """The size at which a player shows the frame."""
     width = round(frame.width * pixel_aspect)
     return (frame.height, width) if frame.rotation % 180 == 90 else (width, frame.height)
+
+
+def _upright(planes: list[Array], frame: av.VideoFrame) -> list[Array]:
+    """Turned and mirrored as the frame's display matrix says."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None or frame.rotation % 90:
+        return planes
+    # It shows the point (x, y) at (ax + cy, bx + dy).
+    a, b, _, c, d, *_ = np.frombuffer(bytes(matrix), np.int32).tolist()
+    flip = _FLIPS.get((a < 0, d < 0))
+    if frame.rotation % 180:
+        planes, flip = [cv2.transpose(plane) for plane in planes], _FLIPS.get((c < 0, b < 0))
+    return planes if flip is None else [cv2.flip(plane, flip) for plane in planes]
 
 
 def fitted(size: Size, long_side: float) -> Size:
@@ -43,12 +58,13 @@ class Picture:
     planes: list[Array]
     size: Size
     full_range: bool = False
+    luma_weights: LumaWeights = BT601
     _lumas: dict[int, Array] = field(default_factory=dict)
 
     @classmethod
     def from_frame(cls, frame: av.VideoFrame, size: Size, long_side: int) -> "Picture":
         """Keep no more of the frame than a look with this long side can use."""
-        turn = _TURNS.get(frame.rotation % 360)
+        source = frame
         if frame.format.name not in ("yuv420p", "yuvj420p"):
             frame = frame.reformat(format="yuv420p", dst_color_range="MPEG", threads=1)
         planes: list[Array] = [
@@ -59,11 +75,11 @@ class Picture:
         ]
         while max(planes[0].shape) >= 2 * long_side and min(planes[1].shape) >= 2:
             planes = [_halved(plane) for plane in planes]
-        if turn is not None:
-            planes = [cv2.rotate(plane, turn) for plane in planes]
+        planes = _upright(planes, source)
         # A view would keep the decoder from reusing its buffers while they are in the CPU's cache.
         planes = [plane if plane.flags.owndata else plane.copy() for plane in planes]
-        return cls(planes, size, frame.color_range == av.video.reformatter.ColorRange.JPEG)
+        full_range = frame.color_range == av.video.reformatter.ColorRange.JPEG
+        return cls(planes, size, full_range, luma_weights(frame.colorspace))
 
     @classmethod
     def from_bgr(cls, image: Array) -> "Picture":
@@ -82,7 +98,7 @@ class Picture:
             x, y = np.multiply((dx, dy), size) / self.size
             shift = np.array([[1, 0, x], [0, 1, y]])
             cv2.warpAffine(plane, shift, size, target, borderMode=cv2.BORDER_TRANSPARENT)
-        return Picture(planes, self.size, self.full_range)
+        return Picture(planes, self.size, self.full_range, self.luma_weights)
 
     def luma(self, long_side: int) -> Array:
         """The picture in grey. Do not change it: it is shared."""
@@ -93,7 +109,7 @@ class Picture:
         return self._lumas[long_side]
 
     def crop(self, box: tuple[float, float, float, float], size: Size) -> list[Array]:
-        """Limited-range 4:2:0 planes of a part of the picture, at an even size."""
+        """Limited-range BT.601 4:2:0 planes of a part of the picture, at an even size."""
         crops = []
         for plane, step in zip(self.planes, (1, 2, 2), strict=True):
             rows, columns = plane.shape
@@ -106,7 +122,7 @@ class Picture:
                 span = 219 if step == 1 else 224
                 part = cv2.convertScaleAbs(part, alpha=span / 255, beta=16)
             crops.append(part)
-        return crops
+        return as_bt601(crops, self.luma_weights)
 
     def bgr(self, long_side: int | None = None) -> Array:
         """The picture in colour, at the nearest even size."""
