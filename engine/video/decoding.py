@@ -56,7 +56,11 @@ def pixel_aspect(stream: av.VideoStream) -> float:
 def nominal_fps(stream: av.VideoStream) -> float:
     """The declared frame rate if it is believable. Only frames with no usable time need it."""
     rate = float(stream.guessed_rate or stream.average_rate or 0)
-    return rate if 0.1 <= rate <= 240 else DEFAULT_FPS
+    return rate if is_believable(rate) else DEFAULT_FPS
+
+
+def is_believable(fps: float) -> bool:
+    return 0.1 <= fps <= 240
 
 
 def decoded(

@@ -5,7 +5,6 @@ import logging
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +23,8 @@ from afss.engine.video.decoding import (
     pixel_aspect,
     video_stream,
 )
-from afss.engine.video.sources import IMAGE_SUFFIXES, files_in
+from afss.engine.video.sources import IMAGE_SUFFIXES, files_in, printable
+from afss.engine.video.timing import TimedDecoder
 
 
 class Recording:
@@ -32,15 +32,17 @@ class Recording:
 
     frame_count: int | None
     """As declared, so only good for showing progress."""
+    warning: str | None = None
+    """Set if the frame rate is a guess, and with it every time and duration."""
 
     def frames(self) -> Iterator[Decoded]:
         raise NotImplementedError
 
 
 def open_recording(path: Path, fps: float | None = None, fast: bool | None = False) -> Recording:
-    """Check a source as far as is quick. `fps` is for image folders, which have no timestamps."""
+    """Check a source as far as is quick. `fps` is for those that have no timestamps."""
     try:
-        return ImageFolder(path, fps) if path.is_dir() else VideoFile(path, fast)
+        return ImageFolder(path, fps) if path.is_dir() else VideoFile(path, fast, fps)
     except OSError as error:
         raise SourceError(f"cannot read {path}: {error.strerror}") from None
 
@@ -51,16 +53,25 @@ def open_file(path: Path) -> av.container.InputContainer:
     return av.open(f"file:{path}", options=options, metadata_errors="replace")
 
 
+def _guessed_rate_warning(path: Path) -> str:
+    return (
+        f"{printable(str(path))} states no usable frame rate, so {DEFAULT_FPS:g} fps is assumed; "
+        "set the `fps` key to the true rate"
+    )
+
+
 class VideoFile(Recording):
-    def __init__(self, path: Path, fast: bool | None) -> None:
-        self._path, self._fast = path, fast
+    def __init__(self, path: Path, fast: bool | None, fps: float | None = None) -> None:
+        self._path, self._fast, self._fps = path, fast, fps
         if not path.stat().st_size:
             raise SourceError(f"{path} is not a video: it is empty")
         try:
             with open_file(path) as container:
                 stream = video_stream(container, fast)
+                decoder = TimedDecoder(stream, fps)
                 by_duration = (container.duration or 0) / av.time_base * nominal_fps(stream)
                 self.frame_count = stream.frames or round(by_duration) or None
+                self.warning = _guessed_rate_warning(path) if decoder.is_rate_guessed else None
         except SourceError as error:
             raise SourceError(f"cannot use {path}: {error}") from None
         except (av.InvalidDataError, av.EOFError):
@@ -78,8 +89,9 @@ class VideoFile(Recording):
         logging.getLogger("libav").setLevel(logging.CRITICAL + 1)
         with open_file(self._path) as container:
             stream = video_stream(container, self._fast)
-            clock, aspect = StreamClock(nominal_fps(stream)), pixel_aspect(stream)
-            for frame in _decode(container, stream):
+            decoder = TimedDecoder(stream, self._fps)
+            clock, aspect = StreamClock(decoder.fps), pixel_aspect(stream)
+            for frame in _decode(container, stream, decoder):
                 if not isinstance(frame, str):
                     number += 1
                     time = clock.tick(frame.time)
@@ -94,7 +106,7 @@ class VideoFile(Recording):
 
 
 def _decode(
-    container: av.container.InputContainer, stream: av.VideoStream
+    container: av.container.InputContainer, stream: av.VideoStream, decoder: TimedDecoder
 ) -> Iterator[av.VideoFrame | str]:
     """Frames, and a description wherever there is damage."""
     packets = container.demux(stream)
@@ -108,7 +120,6 @@ def _decode(
                 log.append((av.logging.ERROR, demuxer, str(error.strerror)))
                 # The frames that the decoder holds are still good.
                 packet = av.Packet()
-                packet.time_base = stream.time_base or Fraction(1)
         yield from (text.strip() for _, name, text in log if name == demuxer)
         if packet is None:
             return
@@ -116,7 +127,7 @@ def _decode(
         if packet.is_corrupt and demuxer != "mpegts":
             yield "data is missing"
         try:
-            for frame in stream.decode(packet):
+            for frame in decoder.decode(packet):
                 if frame.is_corrupt:
                     yield "a frame is incomplete"
                 yield frame
@@ -138,6 +149,7 @@ class ImageFolder(Recording):
             raise SourceError(f"{path} holds no images; name each video in it as a source")
         self._fps = fps or float(sequence.get("framerate", DEFAULT_FPS))
         self.frame_count = len(self._images)
+        self.warning = None if fps or "framerate" in sequence else _guessed_rate_warning(path)
 
     def frames(self) -> Iterator[Decoded]:
         unreadable = []
