@@ -40,7 +40,7 @@ class FrameResult:
         try:
             from supervision import Detections
         except ImportError as error:
-            raise AfssError(f"{error}; run: pip install 'afss[supervision]'") from None
+            raise AfssError(f"{error}; run: pip install 'supervision>=0.34.4'") from None
         known, names = classes or self.classes, [track.class_name for track in self.tracks]
         ids = [known.index(name) if name in known else crc32(name.encode()) for name in names]
         return Detections(
