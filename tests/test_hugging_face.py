@@ -93,9 +93,11 @@ def test_the_graph_gives_what_transformers_own_processing_does(tmp_path, kind, o
 
     graph, facts = conversion.convert(saved(tmp_path, model, processor), tmp_path, print)
     assert (facts.classes, facts.only_size, facts.input_size) == (["cat", "dog"], only, 128)
+    assert facts.stretch == (kind == "rt")
     (image,) = calibration_images((128, 96), 1, seed=5)
     graph.reshape([1, 3, 96, 128])
-    rows = runtime.compiled(runtime.taking_images(graph))(image[None])[0][0]
+    table = runtime.compiled(runtime.taking_images(graph))(image[None])[0][0].T
+    rows = np.column_stack([table[:, :4], table[:, 4:].max(axis=1), table[:, 4:].argmax(axis=1)])
 
     output = model(**processor(images=image, return_tensors="pt"))
     output.logits[..., [0, 2]] -= 1e4 * (kind == "rt")

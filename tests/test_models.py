@@ -228,6 +228,25 @@ def test_a_name_is_downloaded_once(mirror, cache):
     assert locate("YOLOv8n.pt") == path
 
 
+@pytest.mark.parametrize(
+    ("name", "file_name"),
+    [
+        ("yolov5s", "yolov5su"),
+        ("yolov5n6.pt", "yolov5n6u"),
+        ("yolov5su", "yolov5su"),
+        ("yolov3-tiny", "yolov3-tinyu"),
+    ],
+)
+def test_older_names_mean_what_they_do_to_ultralytics(mirror, cache, name, file_name):
+    shutil.copy(DEMO_MODEL, mirror / f"{file_name}.pt")
+    assert locate(name).name == f"{file_name}.pt"
+
+
+def test_an_apostrophe_in_the_caches_path_changes_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv("AFSS_CACHE", str(tmp_path / "O'Brien [門]"))
+    assert_finds_the_objects(prepare_model(DEMO_MODEL))
+
+
 def test_a_mirrors_password_is_not_shown(cache, monkeypatch):
     monkeypatch.setenv("AFSS_MODEL_MIRROR", "http://me:hunter2@127.0.0.1:9")
     with pytest.raises(ModelError, match=r"^AFSS_MODEL_MIRROR cannot hold a login$"):

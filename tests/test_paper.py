@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import afss
 from afss.accuracy import score, track_rows
 from afss.cameras import model_for, plan_cameras
+from afss.config import Config
 from afss.config_file import load_config
 from afss.demo.scenes import SCENES
 from afss.engine.camera import WARP_LONG_SIDE
@@ -240,6 +241,21 @@ def test_a_detector_without_features_is_refused_before_the_run(scene_videos):
         afss.track(scene_videos["low"], preset="paper-balanced", detector=Blind())
     (plan,) = plan_cameras(load_config(None, ["a.mp4"], preset="paper-balanced", warper="none"))
     assert plan.for_model(Model.of(Blind())).warper.warp(IMAGE, None) is None
+
+
+@pytest.mark.parametrize(
+    ("top_level", "presets", "is_pinned"),
+    [
+        (None, ["paper-full", None], False),
+        (None, ["paper-full", "paper-mlp"], True),
+        ("paper-full", ["fast", None], True),
+    ],
+)
+def test_one_cameras_preset_leaves_the_others_model_alone(top_level, presets, is_pinned):
+    cameras = {f"c{n}": {"source": "a.mp4", "preset": preset} for n, preset in enumerate(presets)}
+    config = Config(cameras=cameras, preset=top_level, model=DEMO_MODEL)
+    model = model_for(config, plan_cameras(config))
+    assert (model.precision == "FP32, as the settings ask") == is_pinned
 
 
 @pytest.mark.parametrize("preset", PAPER_PRESETS)

@@ -23,6 +23,7 @@ def build(path: Path, folder: Path, precision: str, report: Callable[..., None])
     import openvino as ov
 
     from afss.engine.detectors import conversion, operations, quantization
+    from afss.engine.detectors.check_classes import is_covered_by_the_check
     from afss.engine.detectors.yolo import YoloDetector
 
     def saved(model: ov.Model, facts: Facts) -> Network:
@@ -39,6 +40,10 @@ def build(path: Path, folder: Path, precision: str, report: Callable[..., None])
             network = saved(model, replace(facts, precision="int8", reason="it came as INT8"))
         elif precision == "fp32":
             network = saved(model, replace(facts, reason="the settings ask"))
+        elif not is_covered_by_the_check(facts.classes):
+            network = saved(
+                model, replace(facts, reason="the INT8 check does not cover its classes")
+            )
         else:
             smaller = quantization.quantize(
                 model, size, lambda share: report(step="Calibrating INT8", done=0.25 + 0.4 * share)

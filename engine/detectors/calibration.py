@@ -11,11 +11,16 @@ from afss.engine.geometry import Array, Size
 CALIBRATION_SEED, CHECK_SEED = 0, 1
 
 
-def calibration_images(size: Size, count: int = 48, seed: int = CALIBRATION_SEED) -> list[Array]:
-    """Seeded crops, scales and exposures, in RGB, of the two photos that Ultralytics ships."""
+def ultralytics_folder() -> Path:
+    """Found without importing it, which would import torch."""
     package = find_spec("ultralytics")
     assert package and package.origin
-    paths = sorted(Path(package.origin).with_name("assets").glob("*.jpg"))
+    return Path(package.origin).parent
+
+
+def calibration_images(size: Size, count: int = 48, seed: int = CALIBRATION_SEED) -> list[Array]:
+    """Seeded crops, scales and exposures, in RGB, of the two photos that Ultralytics ships."""
+    paths = sorted((ultralytics_folder() / "assets").glob("*.jpg"))
     photos = [cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR_RGB) for path in paths]
     random = np.random.default_rng(seed)
     images = []

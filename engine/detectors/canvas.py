@@ -49,6 +49,8 @@ class InputSizes:
     """Set for a model that was exported for one size."""
     whole_zooms: tuple[int, ...] | None = None
     """Set for a model that must see whole pictures: the zooms below `long_side` that will do."""
+    stretch: bool = False
+    """Whether a picture fills the only size, whatever its own shape."""
 
     def usual(self) -> list[Size]:
         """The sizes worth compiling before the first frame."""
@@ -127,6 +129,8 @@ def compose(picture: Picture, decision: Decision, sizes: InputSizes) -> Canvas:
 
 def lay_out(size: Size, decision: Decision, sizes: InputSizes) -> tuple[Size, list[Tile]]:
     canvases = sizes.for_picture(size)
+    if sizes.stretch:
+        return canvases[0], [Tile((0, 0, *size), (0, 0, *canvases[0]))]
     wanted = min(decision.zoom, sizes.long_side) / max(size)
     least_area = sum(_area_at(region, max(size), sizes.long_side) for region in decision.regions)
     for canvas in canvases:

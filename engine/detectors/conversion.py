@@ -3,6 +3,7 @@
 import ast
 import shutil
 from collections.abc import Callable
+from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,8 @@ import openvino as ov
 import yaml
 
 from afss.engine.detectors.model import DEFAULT_INPUT_SIZE
-from afss.engine.detectors.network import Facts, Output
+from afss.engine.detectors.network import Facts
+from afss.engine.detectors.outputs import readable
 from afss.engine.errors import ModelError, describe
 
 ClassesCallback = Callable[[list[str]], None]
@@ -27,7 +29,7 @@ def convert(path: Path, scratch: Path, on_classes: ClassesCallback) -> tuple[ov.
         model = ov.Core().read_model(graph)
     except RuntimeError:
         raise ModelError(f"{path} is not an ONNX or OpenVINO model, or is damaged") from None
-    facts = _facts(model, _metadata(model, graph), path)
+    model, facts = _with_facts(model, _metadata(model, graph), path)
     on_classes(facts.classes)
     return model, facts
 
@@ -35,16 +37,20 @@ def convert(path: Path, scratch: Path, on_classes: ClassesCallback) -> tuple[ov.
 def _export(path: Path, scratch: Path, on_classes: ClassesCallback) -> Path:
     from ultralytics import YOLO
 
-    try:
-        # Ultralytics writes its export beside the weights, where the user may have no rights.
-        yolo = YOLO(shutil.copyfile(path, scratch / "weights.pt"))
-    except Exception as error:
-        cause = describe(error).replace(str(scratch / "weights.pt"), path.name)[:200]
-        raise ModelError(f"{path} is not an Ultralytics checkpoint ({cause})") from None
-    _require_detection(yolo.task, path)
-    on_classes(list(yolo.names.values()))
-    any_size = type(yolo).__name__ != "RTDETR"
-    return Path(yolo.export(format="openvino", dynamic=any_size, device="cpu")) / "weights.xml"
+    # Ultralytics writes its export beside the weights, where the user may have no rights.
+    shutil.copyfile(path, scratch / "weights.pt")
+    # It also drops apostrophes from a path, so it is shown no folders.
+    with chdir(scratch):
+        try:
+            yolo = YOLO("weights.pt")
+        except Exception as error:
+            cause = describe(error).replace("weights.pt", path.name)[:200]
+            raise ModelError(f"{path} is not an Ultralytics checkpoint ({cause})") from None
+        _require_detection(yolo.task, path)
+        on_classes(list(yolo.names.values()))
+        any_size = type(yolo).__name__ != "RTDETR"
+        exported = yolo.export(format="openvino", dynamic=any_size, device="cpu")
+        return Path(exported, "weights.xml").absolute()
 
 
 def _require_detection(task: str | None, path: Path) -> None:
@@ -57,17 +63,17 @@ def _metadata(model: ov.Model, graph: Path) -> dict[str, Any]:
     if graph.suffix.lower() == ".xml" and (beside := graph.with_name("metadata.yaml")).exists():
         return dict(yaml.safe_load(beside.read_bytes()))
     metadata: dict[str, Any] = {}
-    for key in ("names", "imgsz", "stride", "task", "head"):
+    for key in ("names", "imgsz", "stride", "task"):
         if model.has_rt_info(["framework", key]):
             text = model.get_rt_info(["framework", key]).astype(str)
-            metadata[key] = text if key in ("task", "head") else ast.literal_eval(text)
+            metadata[key] = text if key == "task" else ast.literal_eval(text)
     if model.has_rt_info(["model_info", "labels"]):
         labels = model.get_rt_info(["model_info", "labels"]).astype(str)
         metadata["names"] = dict(enumerate(labels.split()))
     return metadata
 
 
-def _facts(model: ov.Model, metadata: dict[str, Any], path: Path) -> Facts:
+def _with_facts(model: ov.Model, metadata: dict[str, Any], path: Path) -> tuple[ov.Model, Facts]:
     _require_detection(metadata.get("task", "detect"), path)
     shape = model.inputs[0].partial_shape
     if len(model.inputs) != 1 or len(shape) != 4 or not shape[1].compatible(ov.Dimension(3)):
@@ -76,26 +82,23 @@ def _facts(model: ov.Model, metadata: dict[str, Any], path: Path) -> Facts:
         raise ModelError(f"{path} takes batches of {shape[0]}; export it with batch=1")
     is_fixed = shape[2].is_static and shape[3].is_static
     only_size = (shape[3].get_length(), shape[2].get_length()) if is_fixed else None
-    input_size = max(metadata.get("imgsz", [DEFAULT_INPUT_SIZE]))
-    sample = model.clone()
-    sample.reshape([1, 3, *(only_size or (DEFAULT_INPUT_SIZE,) * 2)[::-1]])
-    names = [str(name) for _, name in sorted(metadata.get("names", {}).items())]
-    output, count = _output(sample, metadata.get("head"), len(names), path)
+    trained_size = metadata.get("imgsz", [DEFAULT_INPUT_SIZE])
+    names = _names(metadata)
+    size = only_size or (DEFAULT_INPUT_SIZE, DEFAULT_INPUT_SIZE)
+    model, output, count = readable(model, size, len(names), path)
     classes = names or [str(index) for index in range(count)]
-    return Facts(classes, output, input_size, max(metadata.get("stride", 32), 32), only_size)
-
-
-def _output(model: ov.Model, head: str | None, class_count: int, path: Path) -> tuple[Output, int]:
-    shapes = [output.partial_shape for output in model.outputs]
-    if len(shapes) == 1 and len(shapes[0]) == 3:
-        _, rows, columns = shapes[0]
-        if columns == 6 and class_count:
-            return ("queries" if head == "RTDETRDecoder" else "boxes"), class_count
-        if rows.is_static and columns.is_static:
-            count = rows.get_length() - 4
-            if count == class_count or (not class_count and 0 < count < columns.get_length()):
-                return "anchors", count
-    raise ModelError(
-        f"{path} has the unknown output {', '.join(map(str, shapes))}; AFSS reads Ultralytics' "
-        "(1, 4 + classes, anchors) and (1, boxes, 6), or takes your own `detector`"
+    facts = Facts(
+        classes, output, max(trained_size), max(metadata.get("stride", 32), 32), only_size
     )
+    # Of these exports, only RT-DETR's give boxes in shares.
+    if output in ("queries", "query scores"):
+        facts.only_size, facts.stretch = only_size or (trained_size[-1], trained_size[0]), True
+    return model, facts
+
+
+def _names(metadata: dict[str, Any]) -> list[str]:
+    """Older YOLOv5 exports list them, and all others number them."""
+    names = metadata.get("names", [])
+    if isinstance(names, dict):
+        names = [name for _, name in sorted(names.items())]
+    return [str(name) for name in names]

@@ -11,8 +11,12 @@ from afss.engine.detectors.canvas import LADDER, InputSizes
 from afss.engine.detectors.network import Network
 from afss.engine.errors import UsageError
 from afss.engine.interfaces import Detector
+from afss.engine.records import Detections
 
 DEFAULT_INPUT_SIZE = 640
+
+Classes = tuple[int, ...] | None
+"""The classes that a camera tracks. None for all."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +45,10 @@ class Model:
 
 def _itself(detector: Detector) -> Detector:
     return detector
+
+
+def of_classes(found: Detections, classes: Classes) -> Detections:
+    return found if classes is None else found[(found.classes[:, None] == classes).any(axis=1)]
 
 
 def class_indices(wanted: Sequence[str], known: Sequence[str]) -> tuple[int, ...]:

@@ -18,8 +18,13 @@ _LARGE_WEIGHTS_BYTES = 24 << 20
 # Each costs twice the one before. Below the first, DETR misses even large objects.
 _WHOLE_ZOOMS = (640, 896, 1280)
 
-Output = Literal["anchors", "boxes", "queries"]
-"""`(4 + classes, anchors)`; `(n, 6)` in pixels, free of NMS; RT-DETR's `(n, 6)` in shares."""
+Output = Literal["anchors", "boxes", "queries", "query scores"]
+"""
+- `anchors`: `(4 + classes, n)`, with centred boxes in pixels
+- `boxes`: `(n, 6)`, with corners in pixels, a score and a class
+- `queries`: RT-DETR's `(n, 6)`, with centred boxes in shares of the input
+- `query scores`: `(4 + classes, n)`, with centred boxes in shares
+"""
 
 
 @dataclass
@@ -37,11 +42,13 @@ class Facts:
     regions: bool = True
     """Whether it copes with small inputs and with regions packed side by side."""
     min_score: float = MIN_SCORE
+    stretch: bool = False
+    """Whether it was trained on pictures stretched to its only size, with no padding."""
 
     def sizes(self, weight_bytes: int, input_size: int | None = None) -> InputSizes:
         if self.only_size:
             width, height = self.only_size
-            return InputSizes(max(width, height), only=(width, height))
+            return InputSizes(max(width, height), only=(width, height), stretch=self.stretch)
         long_side = input_size or self.input_size
         if not self.regions:
             zooms = tuple(zoom for zoom in _WHOLE_ZOOMS if zoom < 0.9 * long_side)

@@ -29,9 +29,11 @@ Progress = Callable[[str, float], None]
 
 ULTRALYTICS_RELEASE = "https://github.com/ultralytics/assets/releases/download/v8.4.0"
 _OFFICIAL_NAME = re.compile(r"((?:yolo|rtdetr)[a-z0-9-]+)(?:\.pt)?")
+# Ultralytics takes these for its own retrained versions, whose names end in "u".
+_RETRAINED_NAME = re.compile(r"yolov5[nsmlx]6?|yolov3(?:-tiny|-spp)?")
 _SUFFIXES = (".pt", ".onnx", ".xml")
 # Raise this when preparation changes, so that cached models are made again.
-_RECIPE = "2"
+_RECIPE = "3"
 
 
 def no_progress(step: str, done: float) -> None:
@@ -106,7 +108,8 @@ def locate(name: str, progress: Progress = no_progress) -> Path:
     if path.is_file() and path.suffix.lower() in _SUFFIXES:
         return path
     if official := _OFFICIAL_NAME.fullmatch(name.lower()):
-        return _downloaded(f"{official[1]}.pt", progress)
+        ending = "u.pt" if _RETRAINED_NAME.fullmatch(official[1]) else ".pt"
+        return _downloaded(official[1] + ending, progress)
     if hub.is_hub_name(name, Path()):
         return hub.downloaded(name, progress)
     if path.exists():

@@ -1,4 +1,4 @@
-"""Converts a Hugging Face detector to a graph with the input and output of Ultralytics' RT-DETR."""
+"""Converts a Hugging Face detector to a graph with the input of an Ultralytics export."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -31,7 +31,7 @@ _LOCAL: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
 
 
 class Adapter(torch.nn.Module):
-    """From RGB in 0 to 1, to rows of a centred box in shares, a score and a class."""
+    """From RGB in 0 to 1, to columns of a centred box in shares and each class's score."""
 
     def __init__(self, model: Any, processor: Any, labels: list[int], is_softmax: bool) -> None:
         super().__init__()
@@ -51,8 +51,8 @@ class Adapter(torch.nn.Module):
             chances = torch.cat([logits[..., :-1], no_object], -1).softmax(-1)
         else:
             chances = logits.sigmoid()
-        scores, classes = chances.index_select(-1, self.labels).max(-1, keepdim=True)
-        return torch.cat([output.pred_boxes, scores, classes.float()], -1)
+        scores = chances.index_select(-1, self.labels)
+        return torch.cat([output.pred_boxes, scores], -1).transpose(1, 2)
 
 
 @torch.no_grad()
@@ -65,7 +65,7 @@ def convert(folder: Path, on_classes: Callable[[list[str]], None]) -> tuple[ov.M
     size = own_size if is_fixed else _TRACE_SIZE
     is_softmax = _is_softmax(model, processor, size, folder)
     adapter = Adapter(model, processor, list(named), is_softmax).eval()
-    facts = Facts(classes, "queries", max(own_size), _STRIDE, None, regions=False)
+    facts = Facts(classes, "query scores", max(own_size), _STRIDE, None, regions=False)
     if is_softmax:
         # What the model itself gives even odds stays within reach of the tracker's options.
         facts.min_score = 1 / (1 + NO_OBJECT_WEIGHT)
@@ -77,7 +77,9 @@ def convert(folder: Path, on_classes: Callable[[list[str]], None]) -> tuple[ov.M
     graph = ov.convert_model(adapter, example_input=example, input=list(example.shape))
     if not _is_faithful(graph, adapter, own_size):
         raise ModelError(f"{folder} ({type(model).__name__}) gives other results in OpenVINO")
-    return graph, replace(facts, only_size=own_size)
+    # A processor with `max_height` and `max_width` keeps the picture's shape instead.
+    stretch = is_fixed and bool(processor.size.get("height"))
+    return graph, replace(facts, only_size=own_size, stretch=stretch)
 
 
 def _load(folder: Path) -> tuple[Any, Any]:
@@ -149,5 +151,5 @@ def _is_faithful(graph: ov.Model, adapter: Adapter, size: Size) -> bool:
     except (RuntimeError, ValueError):
         return False
     # A model that picks its queries by score may order them otherwise, and break ties otherwise.
-    errors = np.abs(wanted[:, None, :5] - got[:, :5]).max(axis=2).min(axis=1)
+    errors = np.abs(wanted.T[:, None] - got.T).max(axis=2).min(axis=1)
     return bool(np.quantile(errors, 0.9) < _TOLERANCE)

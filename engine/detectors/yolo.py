@@ -10,6 +10,7 @@ import numpy as np
 
 from afss.engine.detectors import runtime
 from afss.engine.detectors.head import Head, head_inputs, head_of
+from afss.engine.detectors.model import Classes, of_classes
 from afss.engine.detectors.network import MIN_SCORE, Network, Output, fingerprint
 from afss.engine.detectors.runtime import ov
 from afss.engine.geometry import Array, Size, iou, to_corners
@@ -18,11 +19,16 @@ from afss.engine.records import MAX_DETECTIONS, Detections
 _SAME_CLASS_OVERLAP = 0.65
 # One vehicle often gets both a car box and a truck box.
 _ANY_CLASS_OVERLAP = 0.8
+# A class that was not asked for takes an object only if it scores over 1.5 times as much. So a
+# vehicle that is truck 0.62 and car 0.60 is a car to whoever counts cars, and a plain truck is not.
+_UNWANTED_WEIGHT = 2 / 3
 _MAX_COMPILED_SIZES = 32
 
 
 class YoloDetector:
     """Compiles the network once for each input size, and keeps that in `cache` if given."""
+
+    takes_classes = True
 
     def __init__(self, network: Network, cache: Path | None = None) -> None:
         self.classes: Sequence[str] = network.facts.classes
@@ -30,13 +36,15 @@ class YoloDetector:
         self._cache = cache and cache / self._key
         self.request_for = lru_cache(_MAX_COMPILED_SIZES)(self._request_for)
 
-    def detect(self, image: Array) -> Detections:
+    def detect(self, image: Array, classes: Classes = None) -> Detections:
         size = image.shape[1], image.shape[0]
         outputs = self.request_for(size).infer(image[None], share_inputs=True, share_outputs=True)
         facts = self._network.facts
-        return decode(outputs[0][0], facts.output, size, facts.min_score)
+        return decode(outputs[0][0], facts.output, size, facts.min_score, classes)
 
-    def detect_with_features(self, image: Array) -> tuple[Detections, list[Array], Head]:
+    def detect_with_features(
+        self, image: Array, classes: Classes = None
+    ) -> tuple[Detections, list[Array], Head]:
         """Also gives the maps that the head took, and that head."""
         size, output = (image.shape[1], image.shape[0]), self._network.facts.output
         head = Head(f"{self._key}/{size[0]}x{size[1]}-head.blob", output, size)
@@ -45,7 +53,8 @@ class YoloDetector:
             runtime.keep(runtime.compiled(graph), head.path)
         request = self.request_for(size, with_features=True)
         raw, *maps = request.infer(image[None], share_inputs=True, share_outputs=True).to_tuple()
-        return decode(raw[0], output, size), [values[0].astype(np.float16) for values in maps], head
+        found = decode(raw[0], output, size, classes=classes)
+        return found, [values[0].astype(np.float16) for values in maps], head
 
     def _request_for(self, size: Size, with_features: bool = False) -> ov.InferRequest:
         name = f"{size[0]}x{size[1]}{'-features' if with_features else ''}.blob"
@@ -62,15 +71,32 @@ class YoloDetector:
         return compiled.create_infer_request()
 
 
-def decode(raw: Array, output: Output, size: Size, min_score: float = MIN_SCORE) -> Detections:
+def decode(
+    raw: Array, output: Output, size: Size, min_score: float = MIN_SCORE, classes: Classes = None
+) -> Detections:
     """One image's network output as detections, strongest first and free of duplicates."""
-    if output == "anchors":
+    if output in ("anchors", "query scores"):
         raw = raw[:, raw[4:].max(axis=0) >= min_score]
-        found = Detections(to_corners(raw[:4].T), raw[4:].max(axis=0), raw[4:].argmax(axis=0))
+        scores = _weighted(raw[4:].T, np.arange(len(raw) - 4), classes)
+        found = Detections(raw[:4].T, scores.max(axis=1), scores.argmax(axis=1))
     else:
         raw = raw[raw[:, 4] >= min_score]
-        boxes = raw[:, :4] if output == "boxes" else to_corners(raw[:, :4]) * (size * 2)
-        found = Detections(boxes, raw[:, 4], raw[:, 5].astype(np.intp))
+        labels = raw[:, 5].astype(np.intp)
+        found = Detections(raw[:, :4], _weighted(raw[:, 4], labels, classes), labels)
+    if output != "boxes":
+        found.boxes = to_corners(found.boxes)
+    if output in ("queries", "query scores"):
+        found.boxes = found.boxes * (size * 2)
+    return of_classes(_without_duplicates(found[found.scores >= min_score]), classes)
+
+
+def _weighted(scores: Array, labels: Array, classes: Classes) -> Array:
+    if classes is None:
+        return scores
+    return np.where(np.isin(labels, classes), scores, scores * _UNWANTED_WEIGHT)
+
+
+def _without_duplicates(found: Detections) -> Detections:
     if not len(found):
         return found
     rectangles = np.concatenate([found.boxes[:, :2], found.boxes[:, 2:] - found.boxes[:, :2]], 1)

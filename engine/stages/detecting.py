@@ -8,6 +8,7 @@ import numpy as np
 
 from afss.engine.detectors.appearance import signatures
 from afss.engine.detectors.canvas import Canvas
+from afss.engine.detectors.model import of_classes
 from afss.engine.errors import ModelError
 from afss.engine.geometry import Array
 from afss.engine.interfaces import Detector
@@ -44,14 +45,16 @@ class Looks(NamedTuple):
 def detect(request: DetectRequest, detector: Detector) -> Looks:
     started = time.perf_counter()
     looks: list[Look | None] = []
+    # A user's detector takes the image alone, even one that wraps a built-in detector.
+    wanted = {"classes": request.classes} if hasattr(type(detector), "takes_classes") else {}
     for canvas in request.canvases:
         image, features = canvas.rgb(), None
         if request.wants_features and hasattr(detector, "detect_with_features"):
-            found, maps, head = detector.detect_with_features(image)
+            found, maps, head = detector.detect_with_features(image, **wanted)
             bare = replace(canvas, pixels=np.empty((0, 0), np.uint8))
             features = Features(maps, head, bare, request.classes)
         else:
-            found = detector.detect(image)
+            found = detector.detect(image, **wanted)
         found = of_classes(_checked(found, len(detector.classes)), request.classes)
         if len(found) > MAX_DETECTIONS:
             found = found[np.argsort(-found.scores, kind="stable")[:MAX_DETECTIONS]]
@@ -60,10 +63,6 @@ def detect(request: DetectRequest, detector: Detector) -> Looks:
             found = canvas.to_picture(found)
         looks.append(Look(found, canvas.regions, features=features))
     return Looks(looks, time.perf_counter() - started)
-
-
-def of_classes(found: Detections, classes: tuple[int, ...] | None) -> Detections:
-    return found if classes is None else found[(found.classes[:, None] == classes).any(axis=1)]
 
 
 def _checked(found: Detections, class_count: int) -> Detections:

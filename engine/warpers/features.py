@@ -11,7 +11,7 @@ from afss.engine.errors import UsageError
 from afss.engine.estimators.paper import dense_flow
 from afss.engine.geometry import Array
 from afss.engine.records import Detections, Look, Observation
-from afss.engine.stages.detecting import Features, of_classes
+from afss.engine.stages.detecting import Features
 from afss.engine.warpers.shifting import phase_shift, sampled
 
 
@@ -45,7 +45,7 @@ class FeatureWarper:
             return None
         motion = self._motion(self._luma, luma) / luma.shape[::-1]
         maps = [_moved(values, motion, features) for values in features.maps]
-        found = of_classes(decode(head.infer(maps), head.output, head.size), features.classes)
+        found = decode(head.infer(maps), head.output, head.size, classes=features.classes)
         return features.canvas.to_picture(found)
 
     def _motion(self, before: Array, after: Array) -> Array:
