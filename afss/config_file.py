@@ -38,6 +38,18 @@ def load_config(
     return config.model_copy(update=changes)
 
 
+def load_folders(path: Path) -> Config:
+    """Only `output.dir` and `events.dir`, so that no variable of another key need be set."""
+    document = parse_yaml(config_bytes(path), path)
+    if isinstance(document, dict):
+        sections = {key: document.get(key) for key in ("output", "events")}
+        document = {
+            key: {"dir": section.get("dir")} if isinstance(section, dict) else section
+            for key, section in sections.items()
+        }
+    return _anchored(validated(Config, _expanded(document)), path)
+
+
 def _files_of(source: str | Path | int) -> Sequence[str | Path | int]:
     """A folder of videos stands for them all, as a shell's `*` would."""
     return (isinstance(source, str | Path) and source and videos_in(str(source))) or [source]
@@ -50,8 +62,7 @@ def _read_config(path: Path) -> Config:
     except UsageError as error:
         # Only now, as such a character may be meant, as in a file's name.
         raise UsageError(f"{error}{pasting_hint(data)}") from None
-    config._path = path.absolute()
-    return _anchored(config, path.absolute().parent)
+    return _anchored(config, path)
 
 
 def _expanded(document: Any) -> Any:
@@ -82,8 +93,9 @@ def _value_of(variable: re.Match[str], location: tuple[str, ...]) -> str:
     return value
 
 
-def _anchored(config: Config, folder: Path) -> Config:
+def _anchored(config: Config, path: Path) -> Config:
     """Paths in a file are relative to that file."""
+    config._path, folder = path.absolute(), path.absolute().parent
 
     def anchored(text: str) -> str:
         return str(folder / Path(text).expanduser()) if is_path(text, folder) else text

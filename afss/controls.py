@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
+from afss.answers.identity import Renames
 from afss.cameras import plan_camera
 from afss.config import MAX_LIVE_CAMERAS, CameraConfig
 from afss.engine.errors import AfssError, UsageError
@@ -35,7 +36,7 @@ class View(NamedTuple):
 
 
 class Controls:
-    """Commands run in the session's thread, within a fraction of a second of being given.
+    """Commands run in the thread that collects results, within a fraction of a second.
 
     They replace the session's `cameras`, `plans` and `running` and never change them in place, so
     other threads may read those freely.
@@ -65,10 +66,13 @@ class Controls:
                 raise UsageError("only a live camera can join a run")
             plan.probe()
             numbers = self._last_numbers.get(name, (0, 0))
-            supervisor.add(camera, *(session.folder.begin(camera) if session.folder else numbers))
+            numbers = session.folder.begin(camera) if session.folder else numbers
+            status = CameraStatus.of(camera)
+            camera = session.answers.add(camera, status.health)
+            supervisor.add(camera, *numbers)
             session.plans = {**session.plans, name: plan}
             session.running = {**session.running, name: camera}
-            session.cameras = {**session.cameras, name: CameraStatus(name, source.label, True)}
+            session.cameras = {**session.cameras, name: status}
 
         return self._submit(add)
 
@@ -82,14 +86,18 @@ class Controls:
 
         return self._submit(remove)
 
-    def set_layout(self, name: str, section: CameraConfig) -> "Future[None]":
-        """Take up the section's lines, zones and masks."""
+    def set_layout(
+        self, name: str, section: CameraConfig, renames: Renames | None = None
+    ) -> "Future[None]":
+        """Take up the section's lines, zones and masks. Those that it lacks are deleted."""
 
         def redraw(supervisor: "Supervisor") -> None:
             session = self._session
             self._require(name)
             plan = replace(session.plans[name], section=section)
-            camera = plan.for_model(session.model)
+            if name not in session.running:
+                raise UsageError(f"{name!r} cannot be read, so nothing can be drawn on it")
+            camera = session.answers.redraw(plan.for_model(session.model), renames or {})
             supervisor.update(camera)
             session.plans = {**session.plans, name: plan}
             session.running = {**session.running, name: camera}
@@ -164,6 +172,7 @@ class Controls:
     def _forget(self, name: str) -> None:
         session = self._session
         self._views.pop(name, None)
+        session.answers.remove(name)
         self._last_numbers[name] = session.cameras[name].last_numbers
         session.cameras = {key: value for key, value in session.cameras.items() if key != name}
         session.plans = {key: value for key, value in session.plans.items() if key != name}

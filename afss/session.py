@@ -5,33 +5,31 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from importlib.metadata import version
 from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from afss.actors.stage import START_UP
 from afss.answers.events import Event
 from afss.answers.hub import Answers
 from afss.cameras import PlannedCamera, model_for, plan_cameras
+from afss.collector import Collector
 from afss.config import Config
 from afss.controls import Controls
 from afss.engine.camera import Camera
 from afss.engine.detectors.store import Progress, no_progress
 from afss.engine.errors import AfssError, SourceError, WriteError, describe
 from afss.engine.feeds.batch import Condition, State
+from afss.handover import Handover
 from afss.outputs.folder import ResultsFolder
 from afss.presets import DEFAULT_PRESET
-from afss.results import FrameResult, frame_results
-from afss.status import FORMAT_VERSION, CameraStatus, OverloadNotice
+from afss.results import FrameResult
+from afss.status import FORMAT_VERSION, CameraStatus
 
 if TYPE_CHECKING:
-    from afss.actors.capture import Report
     from afss.actors.supervisor import Supervisor
 
-_STOP_SECONDS = 5.0
-_SUMMARY_SECONDS = 10.0
 # Up to here, a second detector takes longer to start than the first takes to do it all.
 _FEW_FRAMES = 100
 _FILES_PER_PROGRESS = 100
@@ -74,16 +72,18 @@ class Session:
             for name, plan in self.plans.items()
             if not self.cameras[name].has_failed
         }
-        self.answers = Answers(config, self.model.classes, list(self.running.values()))
+        followed = [(camera, self.cameras[name].health) for name, camera in self.running.items()]
+        self.answers = Answers(config, self.model.classes, followed)
         self.controls = Controls(self)
         # The page can add a camera to a run that has none.
-        self._is_endless = config.web.enabled and all(camera.source.is_live for camera in cameras)
-        self._listeners: list[Callable[[Event], None]] = []
-        self._stop_requested = threading.Event()
+        self.is_endless = config.web.enabled and all(camera.source.is_live for camera in cameras)
+        self.event_sinks: list[Callable[[Event], None]] = []
+        """Unlike a listener, each gets an event at once, in the thread that collects them."""
+        self.listeners: list[Callable[[Event], None]] = []
+        self.stop_requested = threading.Event()
         self._started_at: float | None = None
-        self._elapsed = self._summary_due = self._start_up_cpu_seconds = 0.0
+        self._elapsed = self.start_up_cpu_seconds = 0.0
         self._error: str | None = None
-        self._overload = OverloadNotice()
         self._iterator: weakref.ref[Generator[Any]] | None = None
 
     def __iter__(self) -> Iterator[FrameResult]:
@@ -95,11 +95,11 @@ class Session:
 
     def on_event(self, listener: Callable[[Event], None]) -> None:
         """Have each event passed to `listener`, in the thread that iterates."""
-        self._listeners.append(listener)
+        self.listeners.append(listener)
 
     def stop(self) -> None:
         """End the run soon. Safe from any thread, and from a signal handler."""
-        self._stop_requested.set()
+        self.stop_requested.set()
 
     def __enter__(self) -> Self:
         return self
@@ -124,7 +124,7 @@ class Session:
                 **self.config.model_dump(mode="json", include=shared),
             },
             "seconds": round(self._elapsed, 3),
-            "actor_start_up_cpu_seconds": round(self._start_up_cpu_seconds, 3),
+            "actor_start_up_cpu_seconds": round(self.start_up_cpu_seconds, 3),
             "error": self._error,
             "cameras": {
                 name: {
@@ -137,38 +137,44 @@ class Session:
             },
         }
 
+    @property
+    def storage_error(self) -> str | None:
+        """Why something that should be stored is not, at present."""
+        ledger, files, folder = self.answers.ledger, self.answers.files, self.folder
+        of_folder = folder and (folder.error or folder.summary_error)
+        return ledger.error or of_folder or (files and files.error) or None
+
     def _start(self, kind: type[Item]) -> Iterator[Item]:
         if self._started_at is not None:
             raise AfssError("a run can be iterated only once")
         self._started_at = time.monotonic()
-        iterator = _only(kind, self._run(self._started_at + (self.config.duration or inf)))
+        iterator = self._run(kind, self._started_at + (self.config.duration or inf))
         # A strong reference would keep the run going after its loop was left.
         self._iterator = weakref.ref(iterator)
         return iterator
 
-    def _run(self, deadline: float) -> Generator[FrameResult | Event]:
+    def _run(self, kind: type[Item], deadline: float) -> Generator[Item]:
         with ExitStack() as cleanup:
             self._open_outputs(cleanup)
             try:
-                supervisor = self._start_cameras(cleanup)
-                try:
-                    while (
-                        (supervisor.is_busy or self._is_endless)
-                        and time.monotonic() < deadline
-                        and not self._stop_requested.is_set()
-                    ):
-                        self.controls.apply(supervisor)
-                        yield from self._step(supervisor)
-                except (GeneratorExit, KeyboardInterrupt):
-                    self._wind_down(supervisor)
-                    raise
-                yield from self._wind_down(supervisor)
+                supervisor, handover = self._start_cameras(cleanup), Handover()
+                collector = Collector(self, supervisor, handover, kind is FrameResult)
+                with collector.collecting(deadline):
+                    for item in handover:
+                        self._tell_listeners(item)
+                        if isinstance(item, kind):
+                            yield item
             except Exception as error:
                 # A service manager signals Ray's processes together with this one.
-                if isinstance(error, WriteError) or not self._stop_requested.wait(0.2):
+                if isinstance(error, WriteError) or not self.stop_requested.wait(0.2):
                     self._error = describe(error)
                     raise
         self._raise_failures()
+
+    def _tell_listeners(self, item: FrameResult | Event) -> None:
+        if isinstance(item, Event):
+            for listener in self.listeners:
+                listener(item)
 
     def _open_outputs(self, cleanup: ExitStack) -> None:
         if self.config.web.enabled:
@@ -179,8 +185,10 @@ class Session:
         if self.folder:
             self.folder.open()
             cleanup.callback(self.folder.close)
-        cleanup.callback(self.answers.close)
-        self.answers.open()
+        with ExitStack() as if_failed:
+            if_failed.callback(self.answers.close)
+            self.running = self.answers.open()
+            if_failed.pop_all()
         cleanup.callback(self._conclude)
 
     def _start_cameras(self, cleanup: ExitStack) -> "Supervisor":
@@ -197,57 +205,38 @@ class Session:
             supervisor.add(camera, *(self.folder.begin(camera) if self.folder else ()))
         return supervisor
 
-    def _wind_down(self, supervisor: "Supervisor") -> list[FrameResult | Event]:
-        """Collect the results that are under way, unless that takes too long."""
-        supervisor.stop(list(self.cameras))
-        items, deadline = [], time.monotonic() + _STOP_SECONDS
-        while supervisor.is_busy and time.monotonic() < deadline:
-            items += self._step(supervisor)
-        return items
-
-    def _step(self, supervisor: "Supervisor") -> list[FrameResult | Event]:
-        """All is written before any is passed on, so that leaving the loop loses nothing."""
-        items = [item for report in supervisor.poll() for item in self._take(report)]
-        self._overload.review(self.cameras.values())
-        if time.monotonic() >= self._summary_due:
-            self._write_summary()
-        for listener in self._listeners:
-            for item in items:
-                if isinstance(item, Event):
-                    listener(item)
-        return items
-
-    def _take(self, report: "Report") -> list[FrameResult | Event]:
-        started, status, outcome = time.thread_time(), self.cameras[report.camera], report.outcome
-        status.note_condition(report.condition)
-        results = []
-        if outcome:
-            status.note_outcome(outcome)
-            results = list(frame_results(status.name, outcome.settled, self.model.classes))
-            if outcome.preview:
-                self.controls.show(outcome.preview, results)
-        if self.folder:
-            if results and not self.folder.write(status.name, results):
-                status.unrecorded += len(results)
-            if status.state.is_final:
-                self.folder.finish(status.name)
-        events = self.answers.take(self.running[status.name], report.condition, outcome)
-        self._start_up_cpu_seconds += report.cpu_seconds.pop(START_UP, 0)
-        for role, seconds in {**report.cpu_seconds, "output": time.thread_time() - started}.items():
-            status.cpu_seconds[role] += seconds
-        return [*results, *events]
-
-    def _write_summary(self) -> None:
+    def write_summary(self) -> None:
         self._elapsed = time.monotonic() - (self._started_at or 0)
-        self._summary_due = time.monotonic() + _SUMMARY_SECONDS
         if self.folder:
             self.folder.write_summary(self.summary)
 
     def _conclude(self) -> None:
-        for status in self.cameras.values():
-            if not status.state.is_final:
-                status.note_condition(Condition(State.STOPPED))
-        self._write_summary()
+        """Store what is left, and say what could not be stored."""
+        try:
+            for name, status in self.cameras.items():
+                if not status.state.is_final:
+                    self.answers.take(name, status.note(Condition(State.STOPPED)), None)
+            self.write_summary()
+        finally:
+            self.answers.close(self.stop_requested.is_set)
+        if loss := self._loss():
+            is_first_error, self._error = not self._error, self._error or loss
+            self.write_summary()
+            if is_first_error:
+                raise WriteError(loss)
+            log.error("%s", loss)
+
+    def _loss(self) -> str | None:
+        ledger, files = self.answers.ledger, self.answers.files
+        numbers = {
+            "counts": ledger.unsaved_counts,
+            "frames' results": sum(status.unrecorded for status in self.cameras.values()),
+            "lines of events.jsonl": files.unrecorded if files else 0,
+        }
+        lost = ", ".join(f"{number} {what}" for what, number in numbers.items() if number)
+        if not lost:
+            return self.storage_error
+        return f"{lost} were not saved: {self.storage_error or 'the disk was full for a time'}"
 
     def _raise_failures(self) -> None:
         failed = [status for status in self.cameras.values() if status.has_failed]
@@ -257,15 +246,10 @@ class Session:
 
 
 def _probed(plan: PlannedCamera) -> CameraStatus:
-    source = plan.camera.source
-    status = CameraStatus(plan.camera.name, source.label, source.is_live)
+    status = CameraStatus.of(plan.camera)
     try:
         status.expected_frames = plan.probe()
     except SourceError as error:
         status.state, status.errors = State.FAILED, [str(error)]
+        status.health.note(Condition(State.FAILED, str(error)), None, time.monotonic())
     return status
-
-
-def _only(kind: type[Item], items: Generator[FrameResult | Event]) -> Generator[Item]:
-    with closing(items):
-        yield from (item for item in items if isinstance(item, kind))

@@ -47,7 +47,7 @@ def run_in_terminal(config: Config) -> int:
         signal.signal(number, lambda *_: session.stop())
     try:
         with _progress_of(session):
-            for _ in session:
+            for _ in session.events():
                 pass
     except SourceError:
         # Each was shown when it happened.
@@ -135,4 +135,7 @@ def _print_summary(session: Session) -> None:
         if session.folder
         else "Nothing was recorded; add --out DIR.",
     ]
+    for status in statuses[:_MAX_TABLE_ROWS]:
+        if (unwatched := status.video_seconds - status.health.watched_seconds) >= 1:
+            lines.append(f"{unwatched:.0f} s of {status.name} were not watched.")
     console.print("\n".join(lines), soft_wrap=True)

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from afss.accuracy import score
+from afss.answers.identity import CameraRecord, ShapeRecord
 from afss.answers.store import LIVE_BUCKET_SECONDS, STORE_FILE, Amount, Key, Span, Store
 from afss.demo.scenes import Scene, write_video
 from afss.engine.geometry import Array
@@ -82,10 +83,12 @@ def store(work: Path, cameras: int, hours: int) -> tuple[Path, int]:
         end = _NEW_YEAR_2026 + minutes * LIVE_BUCKET_SECONDS
         times = range(_NEW_YEAR_2026, end, LIVE_BUCKET_SECONDS)
         with closing(Store(partial / STORE_FILE)) as stored, stored.connection:
-            for name in (f"camera-{number}" for number in range(cameras)):
-                keys = [Key(name, True, "middle", way, "car") for way in ("in", "out")]
+            for number in range(1, cameras + 1):
+                camera = CameraRecord(number, number, f"camera-{number}", is_live=True)
+                stored.register([camera, ShapeRecord(number, 0, number, "line", "middle")])
+                keys = [Key(number, number, way, "car") for way in ("in", "out")]
                 counts = {(key, time): Amount(1) for time in times for key in keys}
                 stored.add(dict.fromkeys(keys, Amount(minutes)), counts)
-                stored.extend({Span(name, True, _NEW_YEAR_2026, '[["middle"],[]]'): end}, 0)
+                stored.extend({Span(number, True, _NEW_YEAR_2026, f"[{number}]"): end}, 0)
         partial.rename(folder)
     return folder, 2 * cameras * minutes

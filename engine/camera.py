@@ -31,6 +31,11 @@ class Camera:
     """The kinds of occurrence that get a picture."""
 
     @property
+    def former_name(self) -> str | None:
+        """The name that its stored results may have, which showed a secret."""
+        return self.source.former_name if self.name == self.source.default_name else None
+
+    @property
     def warp_side(self) -> int:
         """The long side of the grey image that the warper gets. It may name its own."""
         return getattr(self.warper, "long_side", WARP_LONG_SIDE)

@@ -10,6 +10,7 @@ import cloudpickle
 from afss.engine.analytics.layout import Findings
 from afss.engine.analytics.masks import masked
 from afss.engine.camera import Camera
+from afss.engine.coverage import CoverageState, marked
 from afss.engine.detectors.canvas import InputSizes, compose
 from afss.engine.policies.budget import Usage
 from afss.engine.records import Action, Decision, Evidence, Look, Settled, Tracks
@@ -43,6 +44,7 @@ class Checkpoint:
     frame: int = 0
     time: float = -inf
     """The number and the time of the last frame that was taken in."""
+    coverage: CoverageState = field(default_factory=CoverageState)
 
     @classmethod
     def initial(cls, camera: Camera, last_frame: int = 0, last_id: int = 0) -> "Checkpoint":
@@ -68,6 +70,7 @@ class Outcome:
     detector_seconds: float = 0.0
     need: float = 0.0
     price: float = 1.0
+    is_starved: bool = False
 
 
 class Pipeline:
@@ -83,16 +86,22 @@ class Pipeline:
     def process(self, run: Run, settle_before: float = -inf, lag: float | None = None) -> Outcome:
         """Take a run through every stage. Only live cameras give `lag`, and share the budget."""
         outcome = Outcome(self._last.checkpoint, need=self._last.need, price=self._last.price)
-        sampled = {}
+        sampled, detections = {}, {}
         if run.samples:
             decisions = self._schedule(run, lag, outcome)
             looks = self._detect(run, decisions, outcome)
             sampled = self._warp(run, decisions, looks, outcome)
+            detections = {
+                sample.number: sample.number in looks
+                for sample, decision in zip(run.samples, decisions, strict=True)
+                if decision.action is Action.FULL
+            }
         before = outcome.checkpoint
+        moments, coverage = marked(
+            run.moments, before.coverage, detections, self.camera.max_fps, outcome.is_starved
+        )
         tracked = self._stages.track(
-            TrackRequest(
-                before.track_state, run.moments, sampled, settle_before, self.camera.layout
-            )
+            TrackRequest(before.track_state, moments, sampled, settle_before, self.camera.layout)
         )
         outcome.settled, outcome.findings = tracked.settled, tracked.findings
         self._illustrate(run, outcome)
@@ -102,6 +111,7 @@ class Pipeline:
             tracks=before.tracks if tracked.tracks is None else tracked.tracks,
             frame=run.moments[-1].number if run.moments else before.frame,
             time=run.moments[-1].time if run.moments else before.time,
+            coverage=coverage,
         )
         self._last = outcome
         return outcome
@@ -130,8 +140,11 @@ class Pipeline:
             ScheduleRequest(before.schedule_state, observations, before.tracks, usage)
         )
         outcome.checkpoint = replace(before, schedule_state=schedule.state)
-        outcome.price = schedule.price
+        outcome.price, outcome.is_starved = schedule.price, schedule.is_starved
         outcome.need = max(decision.need or 0 for decision in schedule.decisions)
+        if before.coverage.has_detector is False:
+            # The policy believes that its last look took place, and might not ask again for long.
+            return [Decision(Action.FULL), *schedule.decisions[1:]]
         return schedule.decisions
 
     def _detect(self, run: Run, decisions: list[Decision], outcome: Outcome) -> dict[int, Look]:

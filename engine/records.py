@@ -19,6 +19,22 @@ class Action(StrEnum):
     SKIP = "SKIP"
 
 
+class Coverage(StrEnum):
+    """Whether the time from the frame before to this one was seen, and if not, why."""
+
+    SEEN = "seen"
+    MOTIONLESS = "motionless"
+    """Seen, unless the picture turns out to have frozen."""
+    GAP = "gap"
+    """Too long to follow objects over, or the frame is the first."""
+    DROPPED = "dropped"
+    """Frames or detections were given up."""
+    OUTAGE = "outage"
+    FROZEN = "frozen"
+    UNDETECTED = "undetected"
+    """The detector failed, or has not run yet."""
+
+
 class Moment(NamedTuple):
     """Where a frame stands in its stream."""
 
@@ -30,6 +46,7 @@ class Moment(NamedTuple):
     size: Size
     sway: tuple[float, float] = (0.0, 0.0)
     """The shake that was taken out of the picture, and is put back into its results."""
+    coverage: Coverage = Coverage.SEEN
 
 
 @dataclass(slots=True)

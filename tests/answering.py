@@ -1,19 +1,30 @@
 """Drives `Answers` with reports that the tests make up, and receives what it delivers."""
 
+import csv
 import json
 import threading
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from time import monotonic
 
+from typer.testing import CliRunner
+
+from afss.answers.config import LayoutConfig
 from afss.answers.hub import Answers
 from afss.cameras import plan_cameras
+from afss.cli import app
+from afss.config_base import validated
 from afss.config_file import load_config
-from afss.engine.analytics.layout import Findings, Occurrence
+from afss.engine.analytics.layout import Occurrence
+from afss.engine.analytics.watcher import Watcher
+from afss.engine.coverage import CoverageState, marked
 from afss.engine.detectors.model import Model
 from afss.engine.feeds.batch import Condition, State
-from afss.engine.pipeline import Outcome
+from afss.engine.pipeline import Checkpoint, Outcome
 from afss.engine.records import Moment, Settled
 from afss.outputs.folder import ResultsFolder
+from afss.status import CameraStatus
 
 LIVE = "rtsp://127.0.0.1:9/never-opened"
 SHAPES = {"lines": {"door": [[0, 0.5], [1, 0.5]]}, "zones": {"hall": [[0, 0], [1, 0], [1, 1]]}}
@@ -23,33 +34,65 @@ class _Detector:
     classes = ("person", "=1+1")
 
 
+MODEL = Model.of(_Detector(), None)
+
+
 class Site:
-    def __init__(self, source=LIVE, shapes=SHAPES, **settings):
-        config = load_config({"cameras": {"gate": {"source": source, **shapes}}, **settings})
-        self.camera = plan_cameras(config)[0].for_model(Model.of(_Detector(), None))
-        output = config.output
-        self.folder = output.dir and ResultsFolder(output.dir, output, [self.camera])
-        self.answers = Answers(config, _Detector.classes, [self.camera])
+    """One camera called `gate`, unless the settings name others or a `config` file."""
 
-    def see(self, *stamps, kind=None, class_index=0, **details):
+    def __init__(self, source=LIVE, shapes=SHAPES, config=None, **settings):
+        if not config:
+            settings.setdefault("cameras", {"gate": {"source": source, **shapes}})
+        self.config = load_config(config, **settings)
+        cameras = [plan.for_model(MODEL) for plan in plan_cameras(self.config)]
+        output = self.config.output
+        self.folder = output.dir and ResultsFolder(output.dir, output, cameras)
+        self.statuses = {camera.name: CameraStatus.of(camera) for camera in cameras}
+        followed = [(camera, self.statuses[camera.name].health) for camera in cameras]
+        self.answers = Answers(self.config, _Detector.classes, followed)
+        self.cameras = {camera.name: camera for camera in cameras}
+        self.name = cameras[0].name
+        """The camera that reports."""
+        self._coverage = CoverageState()
+
+    def see(self, *stamps, kind=None, class_index=0, times=None, **details):
         """Report frames at these times, each with an occurrence if a kind is given."""
-        moments = [Moment(1, stamp, stamp, (640, 360)) for stamp in stamps]
+        moments = [
+            Moment(1, time, stamp, (640, 360))
+            for stamp, time in zip(stamps, times or stamps, strict=True)
+        ]
+        moments, self._coverage = marked(moments, self._coverage, {1: True}, None, False)
         found = [Occurrence(kind, at, 1, class_index, [0, 0, 9, 9], **details) for at in moments]
-        outcome = Outcome(None, Settled(moments), Findings(found if kind else []))
-        return self.answers.take(self.camera, Condition(), outcome)
+        findings = Watcher().watch(Settled(), self.cameras[self.name].layout)
+        findings.occurrences = found if kind else []
+        return self._report(
+            Condition(), Outcome(Checkpoint(b"", b"", b""), Settled(moments), findings)
+        )
 
-    def cross(self, *stamps, **details):
-        return self.see(*stamps, kind="crossing", shape="door", direction="in", **details)
+    def cross(self, *stamps, shape="door", **details):
+        return self.see(*stamps, kind="crossing", shape=shape, direction="in", **details)
 
     def turn(self, state: State, error=None):
-        return self.answers.take(self.camera, Condition(state, error), None)
+        return self._report(Condition(state, error), None)
+
+    def redraw(self, renames=None, **shapes):
+        layout = validated(LayoutConfig, shapes).layout(_Detector.classes)
+        camera = replace(self.cameras[self.name], layout=layout)
+        self.cameras[self.name] = self.answers.redraw(camera, renames or {})
+
+    def count(self, line="door"):
+        return sum(self.answers.totals(self.name)["lines"][line]["in"].values())
 
     @property
     def crossings(self):
-        return sum(self.answers.totals("gate")["lines"]["door"]["in"].values())
+        return self.count()
 
     def delivery(self, name):
         return self.answers.deliveries()[name]
+
+    def _report(self, condition, outcome):
+        update = self.statuses[self.name].health.note(condition, outcome, monotonic())
+        return self.answers.take(self.name, update, outcome)
 
 
 @contextmanager
@@ -58,14 +101,22 @@ def running(*arguments, **settings):
     site = Site(*arguments, **settings)
     if site.folder:
         site.folder.open()
-        site.folder.begin(site.camera)
+        for camera in site.cameras.values():
+            site.folder.begin(camera)
     try:
         with closing(site.answers):
-            site.answers.open()
+            site.cameras = site.answers.open()
             yield site
     finally:
         if site.folder:
             site.folder.close()
+
+
+def counts(*arguments):
+    """The rows that `afss counts` prints."""
+    result = CliRunner().invoke(app, ["counts", *map(str, arguments)], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return list(csv.DictReader(result.stdout.splitlines()))
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Totals, event files and the CSV export."""
 
-import csv
 import json
 import os
 import sqlite3
@@ -12,19 +11,18 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import psutil
 import pytest
-from typer.testing import CliRunner
 
 import afss
 from afss.answers.intervals import clock_marks
 from afss.answers.store import Store
-from afss.cli import app
 from afss.config_file import load_config
 from afss.demo.drawing import draw_background, draw_object
 from afss.demo.scenes import write_video
+from afss.engine.clock import WallClock
 from afss.engine.errors import AfssError, UsageError
 from afss.engine.feeds.batch import State
 from afss.outputs.disk import Retention
-from tests.answering import Site, receiver, running
+from tests.answering import SHAPES, Site, counts, receiver, running
 from tests.support import read_lines, require, wait_for
 
 NOON = datetime.fromisoformat("2026-03-01T12:00Z").timestamp()
@@ -34,12 +32,6 @@ NOON = datetime.fromisoformat("2026-03-01T12:00Z").timestamp()
 def state(tmp_path, monkeypatch):
     monkeypatch.setenv("AFSS_STATE", str(tmp_path / "state"))
     return tmp_path / "state"
-
-
-def counts(*arguments):
-    result = CliRunner().invoke(app, ["counts", *map(str, arguments)], catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return list(csv.DictReader(result.stdout.splitlines()))
 
 
 def test_live_totals_survive_a_restart_by_default_and_ids_do_not_repeat():
@@ -152,9 +144,11 @@ def test_a_damaged_or_newer_store_is_named_and_left_alone(tmp_path):
 
 
 def test_each_outage_is_one_offline_and_one_online_event():
-    states = ["running", "offline", "connecting", "offline", "running", "running", "stopped"]
     with running() as site:
-        events = [e for s in states for e in site.turn(State(s), "gone" * (s == "offline") or None)]
+        events = site.see(1)
+        for state in ("offline", "connecting", "offline", "running"):
+            events += site.turn(State(state), "gone" if state == "offline" else None)
+        events += site.see(60) + site.see(60.1) + site.turn(State.STOPPED)
     found = [(event.type, event.reason) for event in events]
     assert found == [("camera_offline", "gone"), ("camera_online", None)]
 
@@ -181,7 +175,7 @@ def test_a_line_was_not_watched_before_it_was_drawn(tmp_path):
         shapes={"zones": {"hall": [[0, 0], [1, 0], [1, 1]]}}, events={"dir": tmp_path}
     ) as site:
         site.see(NOON, NOON + 3)
-        site.camera = Site().camera
+        site.redraw(**SHAPES)
         site.see(NOON + 60, NOON + 63)
     rows = counts(tmp_path, "--interval", "1m")
     assert [row["in"] for row in rows if row["name"] == "door"] == ["", "0"]
@@ -197,12 +191,17 @@ def test_keep_days_forgets_old_intervals_and_keeps_the_totals(tmp_path):
     assert [row["in"] for row in counts(tmp_path) if row["type"] == "line"] == ["1"]
 
 
-def test_forgotten_time_of_an_unbroken_watch_does_not_export_as_zero(tmp_path):
+def test_forgotten_time_of_an_unbroken_watch_does_not_export_as_zero(tmp_path, monkeypatch):
     now = datetime.now().timestamp()
+    clock = [now - 5 * 3600]
+    monkeypatch.setattr(WallClock, "cautious_now", lambda _: clock[0])
     with running(events={"dir": tmp_path, "keep_days": 1 / 24}) as site:
         site.cross(*np.arange(now - 5 * 3600, now - 3, 3).tolist())
         wait_for(lambda: counts(tmp_path), "the first saving")
+        clock[0] = now
         site.cross(now - 1)
+        wait_for(lambda: len(counts(tmp_path)) <= 4, "old hours to be forgotten")
+        site.cross(now)
     rows = [row for row in counts(tmp_path, "--timezone", "UTC") if row["type"] == "line"]
     assert "0" not in [row["in"] for row in rows[:-1]] and len(rows) <= 2
 

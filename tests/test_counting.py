@@ -15,6 +15,7 @@ from afss.engine.analytics.boundaries import Boundaries, enclosed_area
 from afss.engine.analytics.layout import Layout, Occurrence, Shape
 from afss.engine.analytics.masks import masked
 from afss.engine.analytics.watcher import Watcher
+from afss.engine.coverage import CoverageState, marked
 from afss.engine.records import (
     Action,
     Detections,
@@ -52,6 +53,7 @@ class Scene:
     def __init__(self, layout=LAYOUT):
         self.layout, self.size, self.class_index = layout, SIZE, 0
         self.watcher, self.found, self.frame = Watcher(), [], 0
+        self.coverage = CoverageState(has_detector=True)
 
     def play(self, frames, batch=5, is_last=False):
         for start in range(0, len(frames), batch):
@@ -65,6 +67,7 @@ class Scene:
                     settled.ids.append(track_id)
                     settled.classes.append(self.class_index)
                     settled.boxes.append(box.tolist())
+            settled.moments, self.coverage = marked(settled.moments, self.coverage, {}, None, False)
             self.watcher = pickle.loads(pickle.dumps(self.watcher))
             findings = self.watcher.watch(
                 settled, self.layout, is_last and start + batch >= len(frames)

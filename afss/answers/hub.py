@@ -3,7 +3,7 @@
 import logging
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
@@ -12,20 +12,21 @@ import orjson
 
 from afss.answers.delivery import Delivery
 from afss.answers.events import Event
+from afss.answers.identity import Renames
 from afss.answers.ledger import Ledger
 from afss.answers.outbox import Outbox
-from afss.answers.places import store_folder
+from afss.answers.parcels import Parcel
+from afss.answers.places import site_of, store_place
 from afss.answers.store import LINE_MEASURES, ZONE_MEASURES, Amount, Key, Span
 from afss.config import Config
-from afss.engine.analytics.layout import Occurrence
+from afss.engine.analytics.layout import Findings, Occurrence, Shape
 from afss.engine.camera import Camera
-from afss.engine.errors import WriteError
-from afss.engine.feeds.batch import Condition, State
+from afss.engine.feeds.batch import State
 from afss.engine.pipeline import Outcome
+from afss.health import CameraHealth, Health, HealthUpdate, Transition
 from afss.outputs.event_files import EventFiles
 
 _MEASURE_OF = {"zone_entry": "entries", "zone_exit": "exits"}
-_MAX_WATCHED_GAP_SECONDS = 3.0
 # How long the end of a run waits for delivery: after a stop, and after the last recording.
 _STOP_SECONDS, _FINISH_SECONDS = 2.0, 60.0
 
@@ -35,83 +36,126 @@ log = logging.getLogger("afss")
 @dataclass(slots=True)
 class _Followed:
     camera: Camera
-    state: State = State.WAITING
-    is_offline: bool = False
-    occupancy: dict[str, int] = field(default_factory=dict)
+    health: CameraHealth
+    findings: Findings = field(default_factory=Findings)
+    """The latest."""
     span: Span | None = None
     watched_until: float = 0.0
+    published: object = None
 
 
 class Answers:
-    """`totals` and `deliveries` may be called from any thread, and the rest from the run's own."""
+    """`totals` and `deliveries` may be called from any thread, and the rest from one at a time."""
 
-    def __init__(self, config: Config, classes: Sequence[str], cameras: Sequence[Camera]) -> None:
+    def __init__(
+        self,
+        config: Config,
+        classes: Sequence[str],
+        cameras: Sequence[tuple[Camera, CameraHealth]],
+    ) -> None:
         self._classes = classes
-        self._cameras = {camera.name: _Followed(camera) for camera in cameras}
+        self._cameras = {camera.name: _Followed(camera, health) for camera, health in cameras}
         self._ids = map(f"{secrets.token_hex(8)}-{{}}".format, count(1))
-        self._files = config.output.dir and EventFiles(config.output.dir, config.output)
-        self._delivery = Delivery(config)
+        self.files = config.output.dir and EventFiles(config.output.dir, config.output)
+        self.delivery = Delivery(config)
         self._started: list[Outbox] = []
-        self.folder = store_folder(config, cameras)
+        place = store_place(config, [camera for camera, _ in cameras])
+        self.folder = place and place.folder
         """Where totals and undelivered events are kept."""
-        self._recordings = [camera.name for camera in cameras if not camera.source.is_live]
-        self._ledger = Ledger(
-            self.folder, self._recordings, self._delivery.outboxes, config.events.keep_days
+        self._results_folder = config.output.dir and config.output.dir.expanduser()
+        self._has_recordings = not all(camera.source.is_live for camera, _ in cameras)
+        self.ledger = Ledger(
+            place, site_of(config), self.delivery.outboxes, config.events.keep_days
         )
 
-    def open(self) -> None:
-        """Called once the results folder, if there is one, exists and is locked."""
-        layouts = [followed.camera.layout for followed in self._cameras.values()]
-        outboxes = self._delivery.outboxes.values()
-        self._ledger.open(bool(outboxes) or any(item.lines or item.zones for item in layouts))
-        for outbox in outboxes:
-            outbox.start(self._ledger.save_soon)
-            self._started.append(outbox)
+    def open(self) -> dict[str, Camera]:
+        """Called once the results folder, if there is one, exists and is locked.
 
-    def take(self, camera: Camera, condition: Condition, outcome: Outcome | None) -> list[Event]:
+        Returns the cameras to run, whose lines and zones now have IDs.
+        """
+        cameras = [followed.camera for followed in self._cameras.values()]
+        outboxes = self.delivery.outboxes.values()
+        is_needed = bool(outboxes) or any(c.layout.lines or c.layout.zones for c in cameras)
+        self.ledger.open(is_needed, not self._has_recordings, self._without_former_names)
+        with self.ledger.registry() as registry:
+            cameras = registry.start(cameras, self.folder == self._results_folder)
+            old_names = set(registry.old_names.values())
+        for camera in cameras:
+            self._cameras[camera.name].camera = camera
+        old_names |= {camera.source.former_name for camera in cameras if camera.source.former_name}
+        for name in old_names - self._cameras.keys():
+            self._unpublish(name)
+        if is_needed and self._results_folder not in (None, self.folder):
+            log.warning("The totals are kept in %s", self.folder)
+        for outbox in outboxes:
+            outbox.start(self.ledger.save_soon)
+            self._started.append(outbox)
+        for followed in self._cameras.values():
+            self._publish(followed)
+        return {camera.name: camera for camera in cameras}
+
+    def add(self, camera: Camera, health: CameraHealth) -> Camera:
+        with self.ledger.registry() as registry:
+            followed = self._cameras[camera.name] = _Followed(registry.add(camera), health)
+        self._publish(followed)
+        return followed.camera
+
+    def redraw(self, camera: Camera, renames: Renames) -> Camera:
+        followed = self._cameras[camera.name]
+        with self.ledger.registry() as registry:
+            followed.camera = registry.redraw(camera, renames)
+        self._publish(followed)
+        return followed.camera
+
+    def remove(self, name: str) -> None:
+        """Its history stays, and no later camera adds to it."""
+        with self.ledger.registry() as registry:
+            registry.remove(name)
+        self._cameras.pop(name, None)
+        self._unpublish(name)
+
+    def take(self, name: str, update: HealthUpdate, outcome: Outcome | None) -> list[Event]:
         """Called for every report, each exactly once and each camera's in order."""
-        followed = self._cameras.setdefault(camera.name, _Followed(camera))
-        shown = followed.state, followed.occupancy
-        if is_redrawn := camera is not followed.camera:
-            followed.camera, followed.span = camera, None
-        changes, events = self._note_condition(followed, condition), []
+        followed, transitions = self._cameras[name], list(update.transitions)
+        camera, events = followed.camera, []
         if outcome:
-            self._note_watching(followed, outcome)
-            followed.occupancy = outcome.findings.occupancy
-            events = [self._record(camera, found) for found in outcome.findings.occurrences]
-        if followed.is_offline or condition.state.is_final:
-            followed.span = None
-        events = events + changes if followed.is_offline else changes + events
+            followed.findings = outcome.findings
+        camera_id = self._note_watching(followed, update, outcome)
+        for found in outcome.findings.occurrences if outcome else ():
+            while transitions and transitions[0].frame <= found.moment.number:
+                events.append(self._announce(name, transitions.pop(0)))
+            events.append(self._record(followed, camera_id, found))
+        events += [self._announce(name, transition) for transition in transitions]
+        has_counts = any(event.line or event.zone for event in events)
         if events:
-            self._delivery.post(events)
-            if self._started or any(event.line or event.zone for event in events):
-                self._ledger.save_soon()
-        if self._files and (events or condition.state is State.FINISHED):
-            self._files.write(camera, events)
-        if events or is_redrawn or shown != (followed.state, followed.occupancy):
-            self._show(followed)
+            self.delivery.post(events, may_drop=camera.source.is_live)
+            if self._started or has_counts:
+                self.ledger.save_soon()
+        if self.files and (events or followed.health.state is State.FINISHED):
+            self.files.write(camera, events)
+        self._publish(followed, has_counts)
         return events
 
     def totals(self, camera: str) -> dict[str, Any]:
         """`{"lines": {name: {direction: {class: n}}}, "zones": {name: {"occupancy": n,
         "entries": {class: n}, "exits": {class: n}, "mean_dwell": seconds}}}`
 
-        The directions are "in" and "out". `mean_dwell` is None until something has left.
+        The directions are "in" and "out". `mean_dwell` is None until something has left, and
+        `occupancy` while the camera is not seeing.
         """
         if not (followed := self._cameras.get(camera)):
             return {"lines": {}, "zones": {}}
-        layout, occupancy = followed.camera.layout, followed.occupancy
-        lines: dict[str, Any] = {s.name: {m: {} for m in LINE_MEASURES} for s in layout.lines}
-        zones: dict[str, Any] = {s.name: {m: {} for m in ZONE_MEASURES} for s in layout.zones}
-        stays = dict.fromkeys(zones, Amount())
-        for key, amount in self._ledger.totals(camera, followed.camera.source.is_live).items():
-            if shape := (lines if key.measure in LINE_MEASURES else zones).get(key.shape):
-                shape[key.measure][key.class_name] = amount.number
-                if key.measure == "exits":
-                    stays[key.shape] = stays[key.shape].plus(amount)
-        for name, (exits, dwell) in stays.items():
-            zones[name]["occupancy"] = occupancy.get(name, 0)
-            zones[name]["mean_dwell"] = round(dwell / exits, 3) if exits else None
+        layout, findings = followed.camera.layout, followed.findings
+        is_known = followed.health.verdict[0] is Health.SEEING
+        inside = {findings.zone_ids[name]: number for name, number in findings.occupancy.items()}
+        lines = {line.name: self._sums(line, LINE_MEASURES)[0] for line in layout.lines}
+        zones = {}
+        for zone in layout.zones:
+            sums, (exits, dwell) = self._sums(zone, ZONE_MEASURES)
+            zones[zone.name] = sums | {
+                "occupancy": inside.get(zone.id) if is_known else None,
+                "mean_dwell": round(dwell / exits, 3) if exits else None,
+            }
         return {"lines": lines, "zones": zones}
 
     def deliveries(self) -> dict[str, dict[str, Any]]:
@@ -123,59 +167,66 @@ class Answers:
                 "dropped": outbox.dropped,
                 "error": outbox.error,
             }
-            for name, outbox in self._delivery.outboxes.items()
+            for name, outbox in self.delivery.outboxes.items()
         }
 
-    def close(self) -> None:
+    def close(self, is_stopped: Callable[[], bool] = lambda: False) -> None:
         """Called at the end of the run, even if `open` was not."""
-        states = {followed.state for followed in self._cameras.values()}
-        is_finished = states <= {State.FINISHED, State.FAILED}
-        seconds = _FINISH_SECONDS if is_finished and self._recordings else _STOP_SECONDS
-        deadline = time.monotonic() + seconds
+        states = {followed.health.state for followed in self._cameras.values()}
+        is_finished = self._has_recordings and states <= {State.FINISHED, State.FAILED}
+        deadline = time.monotonic() + _STOP_SECONDS
         try:
             for outbox in self._started:
-                outbox.close(max(deadline - time.monotonic(), 0))
-                if left := len(outbox.waiting()):
-                    fate = f"wait in {self.folder} for the next run" if self.folder else "are lost"
-                    log.warning("%d events did not reach %s, and %s", left, outbox, fate)
+                seconds = _FINISH_SECONDS if is_finished else max(deadline - time.monotonic(), 0)
+                outbox.close(seconds, is_finished, is_stopped)
         finally:
-            self._ledger.close()
-        if self._ledger.error and self._recordings:
-            raise WriteError(self._ledger.error)
+            self.ledger.close()
+        is_saved = self.folder and not self.ledger.error
+        for outbox in self._started:
+            if left := len(outbox.waiting()):
+                fate = f"wait in {self.folder} for the next run" if is_saved else "are lost"
+                log.warning("%d events did not reach %s, and %s", left, outbox, fate)
 
-    def _note_condition(self, followed: _Followed, condition: Condition) -> list[Event]:
-        state = followed.state = condition.state
-        is_offline = state in (State.OFFLINE, State.FAILED) and followed.camera.source.is_live
-        if is_offline == followed.is_offline or not (is_offline or state is State.RUNNING):
-            return []
-        followed.is_offline, name = is_offline, followed.camera.name
-        kind = "camera_offline" if is_offline else "camera_online"
-        return [Event(next(self._ids), kind, name, round(time.time(), 6), reason=condition.error)]
+    def _sums(self, shape: Shape, measures: Sequence[str]) -> tuple[dict[str, Any], Amount]:
+        """By measure and class, and all the exits together."""
+        sums: dict[str, Any] = {measure: {} for measure in measures}
+        exits = Amount()
+        for key, amount in self.ledger.totals(shape.id or 0).items():
+            sums[key.measure][key.class_name] = amount.number
+            exits = exits.plus(amount) if key.measure == "exits" else exits
+        return sums, exits
 
-    def _note_watching(self, followed: _Followed, outcome: Outcome) -> None:
-        camera, layout = followed.camera, followed.camera.layout
-        if outcome.detector_error or not (layout.lines or layout.zones):
-            followed.span = None
-            return
-        is_live, span = camera.source.is_live, followed.span
-        max_gap = max(_MAX_WATCHED_GAP_SECONDS, 2 / (camera.max_fps or 1))
-        for moment in outcome.settled.moments:
-            if not span or (is_live and not 0 <= moment.stamp - followed.watched_until <= max_gap):
-                if span:
-                    self._ledger.extend(span, followed.watched_until)
-                names = [[shape.name for shape in kind] for kind in (layout.lines, layout.zones)]
-                span = Span(camera.name, is_live, moment.stamp, orjson.dumps(names).decode())
-            followed.watched_until = moment.stamp
-        if span:
-            self._ledger.extend(span, followed.watched_until)
-        followed.span = span
+    def _note_watching(
+        self, followed: _Followed, update: HealthUpdate, outcome: Outcome | None
+    ) -> int | None:
+        """Returns the camera's ID in the store, if it has anything to count."""
+        camera, findings = followed.camera, followed.findings
+        if not (ids := [*findings.line_ids.values(), *findings.zone_ids.values()]):
+            return None
+        with self.ledger.registry() as registry:
+            camera_id = registry.id_of(camera.name)
+        if outcome and (moments := outcome.settled.moments):
+            self.ledger.note_frames(camera_id, (moments[0].stamp, moments[-1].stamp))
+        shapes, span = orjson.dumps(ids).decode(), followed.span
+        for start, end in update.watched:
+            if not span or (start, shapes) != (followed.watched_until, span.shapes):
+                span = followed.span = Span(camera_id, camera.source.is_live, start, shapes)
+            self.ledger.extend(span, end)
+            followed.watched_until = end
+        return camera_id
 
-    def _record(self, camera: Camera, found: Occurrence) -> Event:
-        class_name, moment = self._classes[found.class_index], found.moment
-        if found.shape:
-            measure = found.direction or _MEASURE_OF[found.kind]
-            key = Key(camera.name, camera.source.is_live, found.shape, measure, class_name)
-            self._ledger.count(key, moment.stamp, Amount(1, found.dwell or 0.0))
+    def _announce(self, camera: str, transition: Transition) -> Event:
+        kind = "camera_offline" if transition.health.is_fault else "camera_online"
+        stamp = round(transition.stamp, 6)
+        return Event(next(self._ids), kind, camera, stamp, reason=transition.cause)
+
+    def _record(self, followed: _Followed, camera_id: int | None, found: Occurrence) -> Event:
+        camera, class_name, moment = followed.camera, self._classes[found.class_index], found.moment
+        ids = followed.findings.line_ids if found.direction else followed.findings.zone_ids
+        if camera_id and found.shape and (shape_id := ids[found.shape]):
+            key = Key(camera_id, shape_id, found.direction or _MEASURE_OF[found.kind], class_name)
+            amount = Amount(1, found.dwell or 0.0)
+            self.ledger.count(key, camera.source.is_live, moment.stamp, amount)
         return Event(
             next(self._ids),
             found.kind,
@@ -192,8 +243,32 @@ class Answers:
             snapshot=found.snapshot,
         )
 
-    def _show(self, followed: _Followed) -> None:
-        if broker := self._delivery.broker:
-            name, is_online = followed.camera.name, followed.state is State.RUNNING
-            broker.retain(f"{name}/status", b"online" if is_online else b"offline")
-            broker.retain(f"{name}/totals", orjson.dumps(self.totals(name)))
+    def _publish(self, followed: _Followed, has_counts: bool = False) -> None:
+        if not (broker := self.delivery.broker):
+            return
+        name, is_seeing = followed.camera.name, followed.health.is_seeing
+        shown = is_seeing, followed.findings.occupancy, followed.camera.layout
+        if has_counts or shown != followed.published:
+            followed.published, totals = shown, self.totals(name)
+            # What is retained outlasts the run, so a camera that has ended has no occupancy here.
+            for zone in () if is_seeing else totals["zones"].values():
+                zone["occupancy"] = None
+            broker.retain(f"{name}/status", b"online" if is_seeing else b"offline")
+            broker.retain(f"{name}/totals", orjson.dumps(totals))
+
+    def _unpublish(self, name: str) -> None:
+        if broker := self.delivery.broker:
+            broker.retain(f"{name}/status", b"")
+            broker.retain(f"{name}/totals", b"")
+
+    def _without_former_names(self, parcel: Parcel) -> Parcel:
+        """A release stored events under a name and a label that held the camera's token."""
+        for followed in self._cameras.values():
+            name, source, body = followed.camera.name, followed.camera.source, parcel.body
+            if parcel.camera == source.former_name:
+                body = body.replace(orjson.dumps(parcel.camera), orjson.dumps(name))
+                parcel = parcel._replace(camera=name)
+            if source.former_label:
+                body = body.replace(source.former_label.encode(), source.label.encode())
+            parcel = parcel._replace(body=body)
+        return parcel

@@ -40,7 +40,8 @@ def parse_time(text: str, zone: tzinfo | None) -> float:
 def clock_marks(start: float, interval: int, zone: tzinfo | None) -> Iterator[float]:
     """The Unix times, from the midnight before `start`, at which the local clock is on a mark.
 
-    A mark that daylight saving skips is left out, and one that it repeats comes twice.
+    A mark that daylight saving skips is left out. One that it repeats comes twice, if a whole
+    interval lies between the two.
     """
     midnight = datetime.combine(datetime.fromtimestamp(start, zone), time())
     while True:
@@ -48,8 +49,8 @@ def clock_marks(start: float, interval: int, zone: tzinfo | None) -> Iterator[fl
         marks = {midnight.replace(tzinfo=zone).timestamp()}
         for offset in range(0, DAY, interval):
             wall = midnight + timedelta(seconds=offset)
-            for fold in (0, 1):
-                mark = wall.replace(tzinfo=zone, fold=fold).timestamp()
+            first, second = (wall.replace(tzinfo=zone, fold=fold).timestamp() for fold in (0, 1))
+            for mark in (first, second) if second - first >= interval else (first,):
                 if datetime.fromtimestamp(mark, zone).replace(tzinfo=None) == wall:
                     marks.add(mark)
         yield from sorted(marks)

@@ -1,15 +1,31 @@
-"""Where the files that `events` names are."""
+"""Where a site's store is, and the other files that `events` names.
+
+A site is a config file or, without one, its live cameras. It has one store, which stays where it
+was first made. The site's other folders get a link to it, so that `--out` splits no totals.
+"""
 
 import hashlib
+import json
 import os
-from collections.abc import Sequence
+import sqlite3
+from collections.abc import Iterable, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from platformdirs import user_state_path
 
+from afss.answers.identity import fingerprint
+from afss.answers.store import STORE_FILE
 from afss.config import Config
+from afss.config_file import load_folders
+from afss.engine.atomic import write_atomically
 from afss.engine.camera import Camera
 from afss.engine.video.sources import safe_name
+from afss.unused import unused_path
+
+LINK_FILE = "answers-link.json"
 
 
 def beside(config: Config, path: Path) -> Path:
@@ -17,16 +33,114 @@ def beside(config: Config, path: Path) -> Path:
     return (config.path.parent if config.path else Path()) / path.expanduser()
 
 
-def store_folder(config: Config, cameras: Sequence[Camera]) -> Path | None:
+def site_of(config: Config) -> str | None:
+    return ascii(str(config.path.resolve())) if config.path else None
+
+
+class _Link(NamedTuple):
+    folder: Path
+    sources: list[str]
+    """Of the live cameras that were last counted there. Empty if that is unknown."""
+
+
+@dataclass(frozen=True)
+class StorePlace:
+    folder: Path
+    linked_from: tuple[Path, ...] = ()
+    sources: tuple[str, ...] = ()
+    earlier: Path | None = None
+    """The folder of the store that a new `events.dir` takes over."""
+
+    @property
+    def has_store(self) -> bool:
+        return _has_store(self.folder) or self.earlier is not None
+
+    def settle_in(self) -> None:
+        """Called with the folder locked, before its store is opened."""
+        if self.earlier and not _has_store(self.folder):
+            _copy_store(self.earlier / STORE_FILE, self.folder / STORE_FILE)
+        link = {"version": 1, "folder": str(self.folder.absolute()), "sources": self.sources}
+        (self.folder / LINK_FILE).unlink(missing_ok=True)
+        for folder in self.linked_from:
+            # Without a link the next run still finds a store that its own settings name.
+            with suppress(OSError):
+                if folder.resolve() != self.folder.resolve():
+                    folder.mkdir(parents=True, exist_ok=True)
+                    write_atomically(folder / LINK_FILE, json.dumps(link).encode())
+
+
+def store_place(config: Config, cameras: Sequence[Camera]) -> StorePlace | None:
     """None for recordings with no results folder, which leave nothing behind."""
-    if config.events.dir:
-        return beside(config, config.events.dir)
-    if config.output.dir:
-        return config.output.dir.expanduser()
-    live = sorted((camera.name, camera.source.label) for camera in cameras if camera.source.is_live)
+    out = config.output.dir and config.output.dir.expanduser()
+    named = config.events.dir and beside(config, config.events.dir)
+    live = [camera for camera in cameras if camera.source.is_live]
     if cameras and not live:
-        return None
-    identity = config.path.resolve() if config.path else live
+        return StorePlace(folder) if (folder := named or out) else None
+    sources = tuple(sorted({fingerprint(camera.source) for camera in live}))
+    home = _home(config, live)
+    # With no config, only the caller's choice of folder tells one site from another.
+    remembered = (home,) if config.path else ()
+    usual = load_folders(config.path).output.dir if config.path else None
+
+    def is_this_site(link: _Link) -> bool:
+        """One config may serve several sites, each with its variables and its own folder."""
+        can_tell = (out or named) and sources and link.sources
+        return not can_tell or bool({*link.sources} & {*sources})
+
+    links = [_link_in(folder) for folder in (usual, home) if folder]
+    others = [link.folder for link in links if link and is_this_site(link)]
+    earlier = (out and folder_of_store(out)) or next(filter(_has_store, others), None)
+    if named:
+        return StorePlace(named, remembered, sources, earlier if config.path else None)
+    folder = earlier or out or home
+    return StorePlace(folder, (*remembered, *filter(None, [out])), sources)
+
+
+def folder_of_store(folder: Path) -> Path | None:
+    """This folder, or the one that it links to, if there is a store."""
+    link = _link_in(folder)
+    return link.folder if link and _has_store(link.folder) else None
+
+
+def _link_in(folder: Path) -> _Link | None:
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        link = json.loads((folder / LINK_FILE).read_bytes())
+        return _Link(Path(link["folder"]), link["sources"])
+    return _Link(folder, []) if _has_store(folder) else None
+
+
+def _has_store(folder: Path) -> bool:
+    return os.path.exists(folder / STORE_FILE)
+
+
+def _home(config: Config, live: Sequence[Camera]) -> Path:
+    """The site's own folder, which needs no setting."""
+    if config.path:
+        return _state_folder(safe_name(config.path.stem), config.path.resolve())
+    is_blank = not any(camera.layout.lines or camera.layout.zones for camera in live)
+    if config.web.enabled and is_blank and not (config.events.mqtt or config.events.webhook):
+        # A new site, which the page will write a config for.
+        return _state_folder("cameras", (unused_path("afss", ".yaml").absolute(), config.web.port))
+
+    def named_after(cameras: Iterable[tuple[str, str]]) -> Path:
+        return _state_folder("cameras", sorted(cameras))
+
+    # The names that a release gave, before it kept a token in a URL's path out of them.
+    former = named_after(
+        (camera.former_name or camera.name, camera.source.former_label or camera.source.label)
+        for camera in live
+    )
+    return former if _has_store(former) else named_after((c.name, c.source.label) for c in live)
+
+
+def _state_folder(name: str, identity: object) -> Path:
     digest = hashlib.sha256(ascii(str(identity)).encode()).hexdigest()[:12]
-    name = safe_name(config.path.stem) if config.path else "cameras"
     return Path(os.environ.get("AFSS_STATE") or user_state_path("afss")) / f"{name}-{digest}"
+
+
+def _copy_store(source: Path, target: Path) -> None:
+    partial = target.with_suffix(".partial")
+    partial.unlink(missing_ok=True)
+    with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(partial)) as new:
+        old.backup(new)
+    partial.rename(target)

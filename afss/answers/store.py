@@ -3,40 +3,27 @@
 import sqlite3
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import astuple
 from pathlib import Path
 from typing import NamedTuple
 
-from afss.answers.outbox import Parcel
-from afss.engine.errors import AfssError
+from afss.answers.identity import CameraRecord, ShapeRecord
+from afss.answers.parcels import Parcel
+from afss.answers.schema import connect
 
 STORE_FILE = "answers.sqlite"
-FORMAT_VERSION = 1
 LIVE_BUCKET_SECONDS = 60
 LINE_MEASURES, ZONE_MEASURES = ("in", "out"), ("entries", "exits")
 
-# `live` keeps a recording's rows apart from those of a live camera with the same name.
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE totals (camera, live, shape, measure, class, count, dwell,
-    PRIMARY KEY (camera, live, shape, measure, class)) WITHOUT ROWID;
-CREATE TABLE counts (camera, live, shape, measure, class, time, count, dwell,
-    PRIMARY KEY (camera, live, time, shape, measure, class)) WITHOUT ROWID;
-CREATE TABLE watched (camera, live, start, shapes, end,
-    PRIMARY KEY (camera, live, start)) WITHOUT ROWID;
-CREATE TABLE outbox (position INTEGER PRIMARY KEY, destination, id, camera, type, body,
-    UNIQUE (destination, id));
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
-"""
 _ADD = "ON CONFLICT DO UPDATE SET count = count + excluded.count, dwell = dwell + excluded.dwell"
+_IS_LIVE = "camera IN (SELECT id FROM cameras WHERE live)"
 
 
 class Key(NamedTuple):
     """What is counted."""
 
-    camera: str
-    is_live: bool
-    shape: str
+    camera: int
+    shape: int
     measure: str
     class_name: str
 
@@ -52,65 +39,68 @@ class Amount(NamedTuple):
 class Span(NamedTuple):
     """A stretch of unbroken watching, less its end."""
 
-    camera: str
+    camera: int
     is_live: bool
     start: float
     shapes: str
-    """JSON: the names of the lines, and those of the zones."""
-
-
-def connect(path: Path, read_only: bool = False) -> sqlite3.Connection:
-    address = f"{path.absolute().as_uri()}?mode={'ro' if read_only else 'rwc'}"
-    connection = sqlite3.connect(address, uri=True, check_same_thread=False)
-    try:
-        (version,) = connection.execute("PRAGMA user_version").fetchone()
-        if version > FORMAT_VERSION:
-            raise AfssError(f"{path} was written by a newer AFSS")
-        if not read_only:
-            # An export can then read while a run writes.
-            connection.execute("PRAGMA journal_mode = WAL")
-            if not version:
-                connection.executescript(_SCHEMA)
-    except BaseException:
-        connection.close()
-        raise
-    return connection
+    """JSON: the IDs of the lines and zones."""
 
 
 class Store:
     """Changes are made within `with store.connection`, so that they land together."""
 
-    def __init__(self, path: Path) -> None:
-        self.connection = connect(path)
+    def __init__(self, path: Path, read_only: bool = False) -> None:
+        self.connection = connect(path, read_only)
+
+    def cameras(self) -> list[CameraRecord]:
+        rows = self.connection.execute("SELECT * FROM cameras ORDER BY position")
+        return [CameraRecord(*row) for row in rows]
+
+    def shapes(self) -> list[ShapeRecord]:
+        rows = self.connection.execute("SELECT * FROM shapes ORDER BY position")
+        return [ShapeRecord(*row) for row in rows]
 
     def live_totals(self) -> dict[Key, Amount]:
-        rows = self.connection.execute("SELECT * FROM totals WHERE live")
-        return {Key(*row[:5]): Amount(*row[5:]) for row in rows}
+        rows = self.connection.execute(f"SELECT * FROM totals WHERE {_IS_LIVE}")
+        return {Key(*row[:4]): Amount(*row[4:]) for row in rows}
 
     def parcels(self, destination: str) -> list[Parcel]:
         query = "SELECT id, camera, type, body FROM outbox WHERE destination = ? ORDER BY position"
         return list(map(Parcel._make, self.connection.execute(query, [destination])))
 
-    def forget_recordings(self, cameras: Iterable[str]) -> None:
+    def register(self, records: Iterable[CameraRecord | ShapeRecord]) -> None:
+        for record in records:
+            table = "cameras" if isinstance(record, CameraRecord) else "shapes"
+            query = f"REPLACE INTO {table} VALUES (?, ?, ?, ?, ?, ?, ?)"
+            self.connection.execute(query, astuple(record))
+
+    def forget(self, cameras: Iterable[int]) -> None:
         rows = [[camera] for camera in cameras]
-        for table in ("totals", "counts", "watched"):
-            self.connection.executemany(f"DELETE FROM {table} WHERE camera = ? AND NOT live", rows)
+        if rows:
+            for table in ("totals", "counts", "watched", "extents"):
+                self.connection.executemany(f"DELETE FROM {table} WHERE camera = ?", rows)
+            self.connection.executemany("DELETE FROM cameras WHERE id = ?", rows)
+            self.connection.execute(
+                "DELETE FROM shapes WHERE camera NOT IN (SELECT id FROM cameras)"
+            )
 
     def forget_before(self, time: float) -> None:
-        self.connection.execute("DELETE FROM counts WHERE live AND time < ?", [time])
-        self.connection.execute("DELETE FROM watched WHERE live AND end <= ?", [time])
-        self.connection.execute(
-            "UPDATE OR REPLACE watched SET start = :time WHERE live AND start < :time",
-            {"time": time},
-        )
+        for change in (
+            "DELETE FROM counts WHERE time < :time",
+            "DELETE FROM watched WHERE end <= :time",
+            "UPDATE OR REPLACE watched SET start = :time WHERE start < :time",
+            "DELETE FROM extents WHERE last < :time",
+            "UPDATE extents SET first = last WHERE first < :time",
+        ):
+            self.connection.execute(f"{change} AND {_IS_LIVE}", {"time": time})
 
     def add(self, totals: Mapping[Key, Amount], counts: Mapping[tuple[Key, int], Amount]) -> None:
         self.connection.executemany(
-            f"INSERT INTO totals VALUES (?, ?, ?, ?, ?, ?, ?) {_ADD}",
+            f"INSERT INTO totals VALUES (?, ?, ?, ?, ?, ?) {_ADD}",
             [(*key, *amount) for key, amount in totals.items()],
         )
         self.connection.executemany(
-            f"INSERT INTO counts VALUES (?, ?, ?, ?, ?, ?, ?, ?) {_ADD}",
+            f"INSERT INTO counts VALUES (?, ?, ?, ?, ?, ?, ?) {_ADD}",
             [(*key, time, *amount) for (key, time), amount in counts.items()],
         )
 
@@ -120,8 +110,15 @@ class Store:
         for (camera, is_live, start, shapes), end in ends.items():
             start = max(start, forgotten_before) if is_live else start
             if start <= end:
-                rows.append((camera, is_live, start, shapes, end))
-        self.connection.executemany("REPLACE INTO watched VALUES (?, ?, ?, ?, ?)", rows)
+                rows.append((camera, start, shapes, end))
+        self.connection.executemany("REPLACE INTO watched VALUES (?, ?, ?, ?)", rows)
+
+    def widen(self, extents: Mapping[int, tuple[float, float]]) -> None:
+        self.connection.executemany(
+            "INSERT INTO extents VALUES (?, ?, ?) ON CONFLICT DO UPDATE "
+            "SET first = min(first, excluded.first), last = max(last, excluded.last)",
+            [(camera, *extent) for camera, extent in extents.items()],
+        )
 
     def mirror(self, destination: str, added: Iterable[Parcel], gone: Iterable[str]) -> None:
         self.connection.executemany(

@@ -28,8 +28,8 @@ class _PricedStatus(CameraStatus):
 
     prices: list[float] = field(default_factory=list)
 
-    def note_outcome(self, outcome: Outcome) -> None:
-        super().note_outcome(outcome)
+    def _note_outcome(self, outcome: Outcome) -> None:
+        super()._note_outcome(outcome)
         self.prices.append(outcome.price)
 
 

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from afss.answers.delivery import Delivery
-from afss.answers.places import store_folder
+from afss.answers.places import store_place
 from afss.cameras import PlannedCamera, model_for, plan_cameras
 from afss.check.cameras import check_cameras
 from afss.check.destinations import try_broker, try_webhook
@@ -30,7 +30,7 @@ def check_site(config: Config, cores: float) -> Iterator[Finding]:
     yield from check_cameras(plans, cores)
     if config.output.dir:
         yield attempt("output", partial(_try_output, config, config.output.dir, cameras))
-    store = store_folder(config, cameras)
+    store = (place := store_place(config, cameras)) and place.folder
     is_stored = has_destinations or any(p.section.lines or p.section.zones for p in plans)
     if store and is_stored and store != config.output.dir:
         yield attempt("totals", partial(_try_folder, store, 0))

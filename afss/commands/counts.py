@@ -46,19 +46,21 @@ def counts(
     first, last = (parse_time(text, zone) if text else None for text in (since, until))
     if first is not None and last is not None and first >= last:
         raise UsageError("--since must be earlier than --until")
-    query = Query(parse_interval(interval), zone, first, last, camera)
-    csv.writer(sys.stdout, lineterminator="\n").writerows(
-        count_rows(_folder(folder, config), query)
-    )
+    folder, site = _store(folder, config)
+    query = Query(parse_interval(interval), zone, first, last, camera, site)
+    csv.writer(sys.stdout, lineterminator="\n").writerows(count_rows(folder, query))
 
 
-def _folder(folder: Path | None, config: Path | None) -> Path:
+def _store(folder: Path | None, config: Path | None) -> tuple[Path, str | None]:
+    """Its folder, and the site that is asked about."""
+    from afss.answers.places import folder_of_store, site_of, store_place
+    from afss.config_file import load_folders
+
     if folder and not config:
-        return folder.expanduser()
+        return folder_of_store(folder.expanduser()) or folder, None
     if config and not folder:
-        from afss.answers.places import store_folder
-        from afss.config_file import load_config
-
-        if found := store_folder(load_config(config), []):
-            return found
+        settings = load_folders(config.expanduser())
+        if place := store_place(settings, []):
+            is_moved = place.earlier and not folder_of_store(place.folder)
+            return (is_moved and place.earlier) or place.folder, site_of(settings)
     raise UsageError("give either a results folder or --config")

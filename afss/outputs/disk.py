@@ -11,6 +11,7 @@ from math import inf
 from pathlib import Path
 
 from afss.config import OutputConfig
+from afss.engine.clock import WallClock
 
 _STAMP_FORMAT, _STAMP_PATTERN = "%Y%m%dT%H%M%S.%fZ", "????????T??????.??????Z"
 _ROTATED = ("tracks", "events", "snapshots")
@@ -81,6 +82,7 @@ class Retention:
         self._due = -inf if config.keep_days or config.keep_gb else inf
         self._facts: dict[Path, tuple[int, float]] = {}
         self._failure: str | None = None
+        self._clock = WallClock()
 
     def apply(self) -> None:
         if time.monotonic() < self._due:
@@ -90,7 +92,7 @@ class Retention:
         patterns = [*rotated, f"summary-{_STAMP_PATTERN}.json"]
         paths = [path for pattern in patterns for path in self._folder.glob(pattern)]
         known, self._facts, in_use = self._facts, {}, f"snapshots-{hour_stamp()}"
-        failure = None
+        failure, now = None, self._clock.cautious_now()
         for path in sorted(paths, key=lambda path: path.name.partition("-")[2], reverse=True):
             if path.name == in_use:
                 continue
@@ -98,7 +100,7 @@ class Retention:
                 # What is rotated no longer changes, and there may be a great many snapshots.
                 size, changed_at = self._facts[path] = known.get(path) or _size_and_time(path)
                 kept_bytes += size
-                if time.time() - changed_at > self._seconds or kept_bytes > self._bytes:
+                if now - changed_at > self._seconds or kept_bytes > self._bytes:
                     remove(path)
             except FileNotFoundError:
                 # An archiver of the user's took it first.

@@ -31,7 +31,9 @@ class EventFiles:
     def __init__(self, path: Path, config: OutputConfig) -> None:
         self._path, self._config = path.expanduser(), config
         self._begun_at: dict[str, float] = {}
-        self._is_paused = False
+        self.error: str | None = None
+        """Why live events are not being written."""
+        self.unrecorded = 0
 
     def write(self, camera: Camera, events: Sequence[Event]) -> None:
         folder, is_live = self._path / camera.name, camera.source.is_live
@@ -40,7 +42,7 @@ class EventFiles:
         try:
             folder.mkdir(exist_ok=True)
             if is_live:
-                require_room(folder, self._config, self._is_paused)
+                require_room(folder, self._config, bool(self.error))
                 self._rotate_if_due(camera.name, folder / EVENTS_FILE)
             lines = [_line(event, folder, album) for event in events]
             append_whole({folder / EVENTS_FILE: b"".join(lines)})
@@ -48,11 +50,11 @@ class EventFiles:
             failure = f"cannot write events to {self._path}: {error.strerror}"
             if not is_live:
                 raise WriteError(failure) from None
-            if not self._is_paused:
+            if not self.error:
                 log.error("Counting and delivery go on, but AFSS %s", failure)
-            self._is_paused = True
+            self.error, self.unrecorded = failure, self.unrecorded + len(events)
         else:
-            self._is_paused &= not is_live
+            self.error = None if is_live else self.error
 
     def _rotate_if_due(self, name: str, path: Path) -> None:
         size = path.stat().st_size if path.exists() else 0

@@ -1,6 +1,7 @@
 """The results folder of a run."""
 
 import logging
+import os
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -48,7 +49,9 @@ class ResultsFolder:
         self._cameras = {camera.name: camera for camera in cameras}
         self._writers: dict[str, list[Writer]] = {}
         self._lock = FileLock(self.path / ".in-use", timeout=0, thread_local=False)
-        self._is_paused = False
+        self.error: str | None = None
+        """Why live results are not being written."""
+        self.summary_error: str | None = None
         self._retention = Retention(self.path, config)
         self._is_service = all(camera.source.is_live for camera in cameras)
         if "video" in config.formats and any(camera.source.is_live for camera in cameras):
@@ -76,6 +79,8 @@ class ResultsFolder:
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             self._lock.acquire()
+            for camera in self._cameras.values():
+                self._take_over_former_folder(camera)
             if self._config.overwrite:
                 for path in self._in_the_way():
                     remove(path)
@@ -84,6 +89,11 @@ class ResultsFolder:
             raise UsageError(f"another run is writing to {self.path}") from None
         except OSError as error:
             raise self._failure(error) from None
+
+    def _take_over_former_folder(self, camera: Camera) -> None:
+        folder = self.path / camera.name
+        if camera.former_name and (self.path / camera.former_name).is_dir() and not folder.exists():
+            (self.path / camera.former_name).rename(folder)
 
     def begin(self, camera: Camera) -> tuple[int, int]:
         """The frame number and the ID from which this camera must go on."""
@@ -105,19 +115,19 @@ class ResultsFolder:
         try:
             if camera.source.is_live:
                 self._retention.apply()
-                require_room(self.path, self._config, self._is_paused)
+                require_room(self.path, self._config, bool(self.error))
             for writer in self._writers.get(name) or self._open_writers(camera):
                 writer.write(results)
         except (OSError, av.FFmpegError) as error:
             if not camera.source.is_live:
                 raise self._failure(error) from None
-            if not self._is_paused:
+            if not self.error:
                 log.error("Recording stopped, and tracking goes on: %s", self._failure(error))
-            self._is_paused = True
+            self.error = str(self._failure(error))
             return False
-        if self._is_paused and camera.source.is_live:
+        if self.error and camera.source.is_live:
             log.warning("Recording to %s has resumed", self.path)
-            self._is_paused = False
+            self.error = None
         return True
 
     def finish(self, name: str) -> None:
@@ -136,9 +146,19 @@ class ResultsFolder:
                 # One that keeps restarting leaves a summary each time, and may have no results.
                 self._retention.apply()
             write_atomically(self.path / SUMMARY_FILE, text + b"\n")
+            self.summary_error = None
         except OSError as error:
+            self.summary_error = str(self._failure(error))
+            self._overwrite_summary(summary)
             if not self._is_service:
                 raise self._failure(error) from None
+
+    def _overwrite_summary(self, summary: dict[str, Any]) -> None:
+        """The earlier summary would go on saying that all is well, and its room can be reused."""
+        with suppress(OSError), (self.path / SUMMARY_FILE).open("r+b", buffering=0) as file:
+            text = orjson.dumps(summary, option=orjson.OPT_APPEND_NEWLINE)
+            if len(text) <= os.fstat(file.fileno()).st_blocks * 512:
+                file.truncate(file.write(text))
 
     def close(self) -> None:
         with ExitStack() as cleanup:

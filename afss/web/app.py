@@ -30,6 +30,7 @@ from afss.web.schemas import (
     Change,
     Health,
     NewCamera,
+    NewName,
     Problem,
     RecentEvent,
     ShapeKind,
@@ -63,7 +64,7 @@ def create_app(session: "Session", events: EventLog) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     monitor, editor, registry = Monitor(session), Editor(session), CollectorRegistry()
-    registry.register(RunCollector(session, monitor, events))
+    registry.register(RunCollector(session, events))
     # The guard checks the token. This only declares it.
     api = APIRouter(
         dependencies=[Depends(HTTPBearer(auto_error=False))],
@@ -75,9 +76,9 @@ def create_app(session: "Session", events: EventLog) -> FastAPI:
         return FileResponse(_STATIC / "index.html")
 
     @app.head("/healthz", include_in_schema=False)
-    @app.get("/healthz", responses={503: {"model": Health}})
+    @app.get("/healthz", responses={503: {"model": Health}}, response_model_exclude_none=True)
     async def health(response: Response, strict: bool = False) -> Health:
-        """503 unless frames flow from some camera, or with `strict` from every camera."""
+        """503 unless some camera is seeing. With `strict`, unless all are and all is saved."""
         found = monitor.health()
         if found.status == "down" or (strict and found.status != "ok"):
             response.status_code = 503
@@ -162,6 +163,11 @@ def _add_changes(api: APIRouter, editor: Editor) -> None:
         def put(camera: str, name: Name, shape: body) -> Change:  # type: ignore[valid-type]
             """Add or replace it. Points are shares of the picture's width and height."""
             return editor.set_shape(camera, kind, name, shape)
+
+        @api.post(f"{path}/rename", name=f"rename_{kind[:-1]}")
+        def rename(camera: str, name: str, new: NewName) -> Change:
+            """It keeps its totals and its history."""
+            return editor.rename_shape(camera, kind, name, new.name)
 
         @api.delete(path, name=f"remove_{kind[:-1]}")
         def delete(camera: str, name: str) -> Change:

@@ -68,6 +68,25 @@ class Editor:
             _await(self._session.controls.set_layout(camera, changed))
             return self._save(lambda: self.saved.set_shape(camera, kind, name, new))
 
+    def rename_shape(self, camera: str, kind: ShapeKind, name: str, new_name: str) -> Change:
+        with self._alone():
+            section = self.section_of(camera)
+            shapes = getattr(section, kind)
+            if name not in shapes:
+                raise HTTPException(404, f"{camera!r} has no {kind[:-1]} called {name!r}")
+            if new_name != name and new_name in shapes:
+                raise HTTPException(
+                    409, f"{camera!r} already has a {kind[:-1]} called {new_name!r}"
+                )
+            renamed = {new_name if key == name else key: shape for key, shape in shapes.items()}
+            changed = section.model_copy(update={kind: renamed})
+            _await(
+                self._session.controls.set_layout(camera, changed, {(kind[:-1], new_name): name})
+            )
+            return self._save(
+                lambda: self.saved.set_shape(camera, kind, new_name, shapes[name], name)
+            )
+
     @contextmanager
     def _alone(self) -> Iterator[None]:
         if not self._places.acquire(blocking=False):

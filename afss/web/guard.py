@@ -1,5 +1,6 @@
 """Decides who may ask what, before a request reaches the API."""
 
+import os
 import re
 from secrets import compare_digest
 
@@ -7,7 +8,8 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from afss.web.config import is_loopback
+from afss.web.config import TOKEN_VARIABLE, is_loopback
+from afss.web.peers import user_of
 
 MAX_BODY_BYTES = 64 << 10
 
@@ -44,6 +46,7 @@ class Guard:
         app = self._app
         if refusal := (
             self._foreign(headers, path)
+            or self._of_another_user(scope)
             or self._unauthorised(headers, method, path)
             or _unfit_body(headers, method)
         ):
@@ -65,6 +68,17 @@ class Guard:
         if headers.get("sec-fetch-site") in ("cross-site", "same-site") and not is_link:
             return 403, "the request comes from another site"
         return None
+
+    def _of_another_user(self, scope: Scope) -> Refusal | None:
+        # Prometheus runs as a user of its own, and metrics hold no picture and change nothing.
+        if self._token or _PUBLIC.fullmatch(scope["path"]) or scope["path"] == "/metrics":
+            return None
+        if scope["client"] and user_of(scope["client"], scope["server"]) == os.geteuid():
+            return None
+        return 403, (
+            "only the user who started AFSS may use the page; to let others in, "
+            f"set web.token or {TOKEN_VARIABLE} and give them the token"
+        )
 
     def _unauthorised(self, headers: Headers, method: str, path: str) -> Refusal | None:
         if self._token and not _PUBLIC.fullmatch(path):

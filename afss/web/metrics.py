@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from afss.engine.analytics.layout import Shape
+from afss.engine.camera import Camera
 from afss.engine.feeds.batch import Shedding
 from afss.engine.records import Action
+from afss.health import Health
 from afss.web.event_log import EventLog
-from afss.web.monitor import Monitor
 
 if TYPE_CHECKING:
     from afss.session import Session
@@ -24,8 +26,8 @@ def _gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
 
 
 class RunCollector(Collector):
-    def __init__(self, session: "Session", monitor: Monitor, events: EventLog) -> None:
-        self._session, self._monitor, self._events = session, monitor, events
+    def __init__(self, session: "Session", events: EventLog) -> None:
+        self._session, self._events = session, events
 
     def collect(self) -> Iterator[Metric]:
         yield from self._health()
@@ -46,17 +48,24 @@ class RunCollector(Collector):
             yield metric
 
     def _health(self) -> list[Metric]:
-        up = _gauge("camera_up", "1 while frames are flowing.")
+        up = _gauge("camera_up", "1 while it is seeing.")
+        health = _gauge(
+            "camera_health", "1 for its present health, and 0 for the others.", "health"
+        )
         lag = _gauge("lag_seconds", "From a live frame's arrival to its result.")
         shedding = _gauge("shedding_level", "Given up: 0 nothing, 1 detector, 2 frames, 3 decoding")
+        watched = _counter("watched_seconds", "Time with working detection on fresh pictures.")
         frames = _counter("frames", "Frames with a result.", "action")
         drops = _counter("dropped_frames", "Frames with no result.")
         unrecorded = _counter("unrecorded_frames", "Results for which the disk had no room.")
         cpu = _counter("cpu_seconds", "CPU time of real work, without Ray's.", "role")
         for name, status in self._session.cameras.items():
-            is_flowing = self._monitor.is_flowing(status)
-            up.add_metric([name], is_flowing)
-            if is_flowing and status.lag is not None:
+            up.add_metric([name], status.health.is_seeing)
+            verdict, _ = status.health.verdict
+            for kind in Health:
+                health.add_metric([name, kind.value], kind is verdict)
+            watched.add_metric([name], status.health.watched_seconds)
+            if status.health.has_results and status.lag is not None:
                 lag.add_metric([name], status.lag)
             shedding.add_metric([name], list(Shedding).index(status.shedding))
             drops.add_metric([name], status.drops)
@@ -65,7 +74,10 @@ class RunCollector(Collector):
                 frames.add_metric([name, action.value], status.actions[action])
             for role, seconds in status.cpu_seconds.copy().items():
                 cpu.add_metric([name, role], seconds)
-        return [up, lag, shedding, frames, drops, unrecorded, cpu]
+        storing = GaugeMetricFamily(
+            "afss_storage_up", "1 while all is being saved.", not self._session.storage_error
+        )
+        return [up, health, watched, storing, lag, shedding, frames, drops, unrecorded, cpu]
 
     def _totals(self) -> list[Metric]:
         crossings = _counter("line_crossings", "Crossings.", "line", "direction", "class")
@@ -74,15 +86,25 @@ class RunCollector(Collector):
             key: _counter(f"zone_{key}", f"Zone {key}.", "zone", "class")
             for key in ("entries", "exits")
         }
-        for name in self._session.cameras:
-            totals = self._session.answers.totals(name)
-            for line, directions in totals["lines"].items():
-                for direction, counts in directions.items():
-                    for class_name, count in counts.items():
-                        crossings.add_metric([name, line, direction, class_name], count)
-            for zone, figures in totals["zones"].items():
-                occupancy.add_metric([name, zone], figures["occupancy"])
+        session = self._session
+        for name, camera in session.running.items():
+            totals, status = session.answers.totals(name), session.cameras.get(name)
+            for line in camera.layout.lines:
+                for direction, counts in totals["lines"].get(line.name, {}).items():
+                    for class_name, count in self._with_zeros(counts, line, camera).items():
+                        crossings.add_metric([name, line.name, direction, class_name], count)
+            for zone in camera.layout.zones:
+                if not (figures := totals["zones"].get(zone.name)):
+                    continue
+                if status and status.health.is_seeing and figures["occupancy"] is not None:
+                    occupancy.add_metric([name, zone.name], figures["occupancy"])
                 for key, family in passages.items():
-                    for class_name, count in figures[key].items():
-                        family.add_metric([name, zone, class_name], count)
+                    for class_name, count in self._with_zeros(figures[key], zone, camera).items():
+                        family.add_metric([name, zone.name, class_name], count)
         return [crossings, occupancy, *passages.values()]
+
+    def _with_zeros(self, counts: dict[str, int], shape: Shape, camera: Camera) -> dict[str, int]:
+        """Prometheus misses the first count of a series that it has not seen at zero."""
+        names = self._session.model.classes
+        indices = shape.classes or camera.classes or range(len(names))
+        return {names[index]: 0 for index in indices} | counts

@@ -18,7 +18,6 @@ from afss.web.schemas import CameraState, Delivery, Health, Load, Status
 if TYPE_CHECKING:
     from afss.session import Session
 
-STALL_SECONDS = 10.0
 _WINDOW_SECONDS = 10.0
 
 
@@ -45,18 +44,15 @@ class Monitor:
             if status.state not in (State.FINISHED, State.STOPPED)
             and (status.is_live or status.state is not State.WAITING)
         ]
-        flowing = sum(map(self.is_flowing, expected))
+        flowing = sum(status.health.is_seeing for status in expected)
+        is_storing = not self._session.storage_error
+        is_well = flowing == len(expected) and is_storing
         return Health(
-            status="down" if not flowing else "ok" if flowing == len(expected) else "degraded",
+            status="down" if not flowing else "ok" if is_well else "degraded",
             cameras=len(expected),
             flowing=flowing,
+            storage=None if is_storing else "failing",
         )
-
-    def is_flowing(self, status: CameraStatus) -> bool:
-        camera = self._session.running.get(status.name)
-        if camera is None or status.heard_at is None or status.state is not State.RUNNING:
-            return False
-        return time.monotonic() - status.heard_at < STALL_SECONDS + camera.max_delay
 
     def status(self, config_path: object) -> Status:
         session, (idle, used) = self._session, self._rates()
@@ -83,6 +79,7 @@ class Monitor:
             deliveries={
                 name: Delivery(**figures) for name, figures in session.answers.deliveries().items()
             },
+            storage_error=(error := session.storage_error) and printable(error),
             cameras=[
                 self._camera(status, plans[name].section, used.get((name, "detector"), 0))
                 for name, status in session.cameras.items()
@@ -91,7 +88,9 @@ class Monitor:
         )
 
     def _camera(self, status: CameraStatus, layout: LayoutConfig, cores: float) -> CameraState:
-        recent, is_flowing = list(status.recent), self.is_flowing(status)
+        recent, is_flowing = list(status.recent), status.health.is_seeing
+        health, cause = status.health.verdict
+        is_running = status.health.has_results
         span = recent[-1][0] - recent[0][0] if recent else 0
         return CameraState(
             name=status.name,
@@ -99,9 +98,12 @@ class Monitor:
             state=status.state,
             is_live=status.is_live,
             is_flowing=is_flowing,
+            health=health,
+            cause=cause and printable(cause),
+            warnings=list(map(printable, status.warnings)),
             error=printable(status.errors[-1]) if status.errors else None,
-            fps=round((len(recent) - 1) / span, 1) if is_flowing and span > 0 else 0,
-            lag=round(status.lag, 3) if is_flowing and status.lag is not None else None,
+            fps=round((len(recent) - 1) / span, 1) if is_running and span > 0 else 0,
+            lag=round(status.lag, 3) if is_running and status.lag is not None else None,
             frames=status.frames,
             drops=status.drops,
             shedding=status.shedding,

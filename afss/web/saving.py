@@ -56,7 +56,11 @@ class SavedConfig:
 
         return self._edit(remove)
 
-    def set_shape(self, camera: str, kind: str, name: str, shape: ShapeConfig | None) -> list[str]:
+    def set_shape(
+        self, camera: str, kind: str, name: str, shape: ShapeConfig | None, was: str | None = None
+    ) -> list[str]:
+        """None removes it. `was` is its name before a renaming."""
+
         def draw(text: ConfigText) -> None:
             plan, where = self._session.plans[camera], ("cameras", camera)
             self._name_sources(text, camera, plan.section)
@@ -72,6 +76,8 @@ class SavedConfig:
             else:
                 keys = _keys(shape)
                 text.set((*where, kind, name), keys if len(keys) > 1 else keys["points"])
+            if was and was != name:
+                text.remove((*where, kind, was))
 
         return self._edit(draw)
 
@@ -95,7 +101,7 @@ class SavedConfig:
             if value != {}:
                 text.set((key,), value)
         totals = self._session.answers.folder
-        if totals and not self._session.config.output.dir:
+        if totals and totals != self._session.config.output.dir:
             # By default a run with a config would look for its totals elsewhere.
             text.set(("events", "dir"), literal(str(totals.absolute())))
         plans = self._session.plans

@@ -10,6 +10,7 @@ from afss.config_base import Classes, Name, Section, Text
 from afss.engine.feeds.batch import Shedding, State
 from afss.engine.records import Action
 from afss.engine.video.sources import SCHEMES
+from afss.health import Health as CameraHealth
 
 ShapeKind = Literal["lines", "zones", "masks"]
 
@@ -39,6 +40,10 @@ class NewCamera(Section):
     priority: float | None = None
 
 
+class NewName(Section):
+    name: Name
+
+
 class Problem(BaseModel):
     detail: str = Field(description="The cause, in one line.")
 
@@ -53,7 +58,10 @@ class CameraState(BaseModel):
     source: str = Field(description="Without its secrets.")
     state: State
     is_live: bool
-    is_flowing: bool = Field(description="Whether it has had a result lately.")
+    is_flowing: bool = Field(description="Whether it is seeing now.")
+    health: CameraHealth
+    cause: str | None = Field(description="Why it is not seeing.")
+    warnings: list[str] = Field(description="What makes its results less exact.")
     error: str | None = Field(description="The latest one.")
     fps: float = Field(description="Over its latest frames, by the stream's clock.")
     lag: float | None = Field(description="Seconds from a frame's arrival to its result.")
@@ -90,6 +98,7 @@ class Status(BaseModel):
     save_changes: bool
     load: Load
     deliveries: dict[str, Delivery] = Field(description="Events, by `mqtt` and `webhook`.")
+    storage_error: str | None = Field(description="Why results or counts are not being saved.")
     cameras: list[CameraState]
 
 
@@ -97,6 +106,7 @@ class Health(BaseModel):
     status: Literal["ok", "degraded", "down"]
     cameras: int
     flowing: int
+    storage: Literal["failing"] | None = Field(None, description="Left out while all is saved.")
 
 
 class TrackState(BaseModel):

@@ -31,7 +31,7 @@ def serving(session: "Session") -> Iterator[None]:
     token = config.required_token()
     with closing(listen(config)) as listener:
         events = EventLog(session.controls.last_view)
-        session.on_event(events.add)
+        session.event_sinks.append(events.add)
         settings = uvicorn.Config(
             Guard(create_app(session, events), token, config.read_only),
             ws="none",

@@ -14,6 +14,8 @@ class Shape(NamedTuple):
     name: str
     points: tuple[Point, ...]
     classes: tuple[int, ...] | None = None
+    id: int | None = None
+    """Whose counts it adds to. It outlasts a move or a new name, and is never used again."""
 
 
 class Layout(NamedTuple):
@@ -44,3 +46,6 @@ class Findings:
     occurrences: list[Occurrence] = field(default_factory=list)
     occupancy: dict[str, int] = field(default_factory=dict)
     """How many objects are in each zone at its last frame."""
+    line_ids: dict[str, int | None] = field(default_factory=dict)
+    zone_ids: dict[str, int | None] = field(default_factory=dict)
+    """By name, the shapes that were in force. The user may have changed them since."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from afss.engine.analytics.boundaries import Boundaries, boundaries_of
 from afss.engine.analytics.layout import Findings, Kind, Layout, Occurrence, Point
-from afss.engine.records import Moment, Settled
+from afss.engine.records import Coverage, Moment, Settled
 
 MARGIN = 1 / 8
 """How far past a boundary an object must get, as a share of its box's size."""
@@ -18,7 +18,7 @@ LOST_SECONDS = 3.0
 IN_VIEW_SECONDS = 1.0
 OPENING_SECONDS = 2.0
 """An object that is first seen this soon after the start, or an outage, was there already."""
-_OUTAGE_SECONDS = 5.0
+_BLIND = (Coverage.FROZEN, Coverage.UNDETECTED)
 
 
 @dataclass
@@ -60,7 +60,7 @@ class Watcher:
         self._visitors: dict[int, _Visitor] = {}
         self._keys: list[int] = []
         self._time = self._opened_at = -inf
-        self._step = 0.0
+        self._zone_names: dict[int | None, str] = {}
 
     def hold(self, ids: Container[int], time: float) -> None:
         """Say which tracks the tracker still has, hidden ones too. It is ahead of final results."""
@@ -75,15 +75,20 @@ class Watcher:
         places = _places(settled, boundaries)
         rows = zip(settled.ids, settled.classes, settled.boxes, places, strict=False)
         for moment, count in zip(settled.moments, settled.counts, strict=True):
-            self._tick(moment.time)
+            self._tick(moment)
+            is_blind = moment.coverage in _BLIND
+            is_opening = moment.time - self._opened_at < OPENING_SECONDS
             for track_id, class_index, box, (point, sides) in islice(rows, count):
+                if is_blind:
+                    continue
                 visitor = visitors.get(track_id)
                 if visitor is None:
                     visitor = visitors[track_id] = _Visitor(moment, class_index, box)
                     found += self._start(track_id, visitor, point, sides, boundaries)
                     continue
                 visitor.moment, visitor.class_index, visitor.box = moment, class_index, box
-                visitor.is_cut_off = False
+                # A track may outlive its object by a moment when the picture comes back.
+                visitor.is_cut_off &= is_opening
                 if sides != visitor.firm_sides or sides != visitor.sides:
                     _move(track_id, visitor, point, sides, boundaries, found)
                 visitor.point = point
@@ -93,20 +98,19 @@ class Watcher:
             for zone in visitor.stays:
                 occupancy[zone] += 1
         found += self._end(inf if is_last else self._time)
-        return Findings(found, occupancy)
+        lines, zones = ({s.name: s.id for s in shapes} for shapes in (layout.lines, layout.zones))
+        return Findings(found, occupancy, lines, zones)
 
     def _in_view(self) -> list[_Visitor]:
         since = self._time - IN_VIEW_SECONDS
         return [visitor for visitor in self._visitors.values() if visitor.moment.time >= since]
 
-    def _tick(self, time: float) -> None:
-        step = time - self._time
-        # A time-lapse has long steps and no outage.
-        if step > _OUTAGE_SECONDS and step > 4 * self._step:
-            self._opened_at = time
+    def _tick(self, moment: Moment) -> None:
+        if self._time == -inf or moment.coverage is Coverage.OUTAGE or moment.coverage in _BLIND:
+            self._opened_at = moment.time
             for visitor in self._in_view():
                 visitor.is_cut_off = True
-        self._time, self._step = time, step if step < inf else 0.0
+        self._time = moment.time
 
     def _start(
         self, track_id: int, visitor: _Visitor, point: Point, sides: int, boundaries: Boundaries
@@ -141,9 +145,11 @@ class Watcher:
                 visitor.firm_sides |= is_inside << index
                 visitor.met |= (old is not None and met >> old & 1) << index
                 if is_inside and index >= len(boundaries.lines):
-                    zone = boundaries.shapes[index].shape.name
-                    visitor.stays[zone] = stays.get(zone, (self._time, visitor.class_index))
+                    zone = boundaries.shapes[index].shape
+                    stay = stays.get(self._zone_names.get(zone.id, zone.name))
+                    visitor.stays[zone.name] = stay or (self._time, visitor.class_index)
         self._keys = boundaries.keys
+        self._zone_names = {z.shape.id: z.shape.name for z in boundaries.zones if z.shape.id}
 
 
 def _places(settled: Settled, boundaries: Boundaries) -> Iterator[tuple[Point, int]]:

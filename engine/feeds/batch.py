@@ -39,6 +39,8 @@ class Condition:
     dropped: int = 0
     """Frames lost since the last report."""
     shedding: Shedding = Shedding.NOTHING
+    waiting_for: str | None = None
+    """Why a camera that is connected gives no frames yet."""
 
 
 @dataclass(slots=True)

@@ -9,6 +9,7 @@ from math import inf
 import av
 
 from afss.engine.camera import Camera
+from afss.engine.clock import STEP_SECONDS, WallClock
 from afss.engine.feeds.batch import Batch, Condition, Shedding, State
 from afss.engine.feeds.shedding import Shedder
 from afss.engine.feeds.turns import Turns
@@ -58,7 +59,9 @@ def live_batches(
                 period = min(camera.max_delay * (1 + shedder.stretch) / 2, RUN_SECONDS)
                 run = decoder.decode(receiver.take(), shedding, now)
                 error = receiver.error if state is State.OFFLINE else None
-                condition = Condition(state, error, decoder.take_dropped(), shedding)
+                condition = Condition(
+                    state, error, decoder.take_dropped(), shedding, receiver.waiting_for
+                )
                 settled_before = decoder.time_at(now) - (camera.max_delay - period) + 1e-6
                 has_work = run.moments or is_waiting
                 batch = Batch(run if has_work else None, condition, settled_before, lag)
@@ -81,7 +84,7 @@ class LiveDecoder:
         self._sampler, self._number = sampler, after_frame
         self.time = after_time
         self._arrived_at = time.monotonic()
-        self._stamp = 0.0
+        self._wall_clock, self._stamp = WallClock(), -inf
         self._dropped = 0
         self._connection: Connection | None = None
         self._clock: StreamClock | None = None
@@ -101,6 +104,7 @@ class LiveDecoder:
 
     def decode(self, arrivals: list[Arrival], shedding: Shedding, now: float) -> Run:
         run, too_old = Run(), now - self._max_age
+        self._wall_clock.update()
         self._pace.interval = _INTERVAL_WHEN.get(shedding, 0)
         key_frames = [arrival.at for arrival in arrivals if arrival.packet.is_keyframe]
         resume_at = max((at for at in key_frames if at <= too_old), default=-inf)
@@ -158,7 +162,7 @@ class LiveDecoder:
             if abs(frame_time - arrival.at - self._clock_lead) < _MAX_CLOCK_ERROR_SECONDS:
                 return frame_time
         # Unix time carries the clock over to a new process.
-        start = self.time_at(arrival.at) if self._clock else _unix_time(arrival.at)
+        start = self.time_at(arrival.at) if self._clock else self._wall_clock.label(arrival.at)
         self._connection = connection
         self._clock = StreamClock(connection.fps, max(start, self.time + 1e-3))
         frame_time = self._clock.tick(timestamp)
@@ -170,14 +174,12 @@ class LiveDecoder:
     def _keep(self, run: Run, frame: av.VideoFrame, frame_time: float, arrival: Arrival) -> None:
         self._number += 1
         self.time, self._arrived_at = frame_time, arrival.at
-        self._stamp = max(_unix_time(arrival.at), self._stamp + 1e-6)
+        stamp = self._wall_clock.label(arrival.at)
+        is_stepped_back = stamp < self._stamp - STEP_SECONDS
+        self._stamp = stamp if is_stepped_back else max(stamp, self._stamp + 1e-6)
         aspect = arrival.connection.pixel_aspect
         self._sampler.add(run, decoded(frame, self._number, frame_time, self._stamp, aspect))
 
     def _drop(self, count: int) -> None:
         self._number += count
         self._dropped += count
-
-
-def _unix_time(monotonic: float) -> float:
-    return time.time() - (time.monotonic() - monotonic)

@@ -10,6 +10,9 @@ from afss.engine.policies.budget import Budget, Usage
 from afss.engine.records import Action, Decision, Observation, Tracks
 from afss.engine.stages.state import packed
 
+# A camera that needs a look and waits longer than this for it no longer follows its objects.
+_MAX_WAIT_SECONDS = 3.0
+
 
 @dataclass(slots=True)
 class ScheduleState:
@@ -30,16 +33,19 @@ class Schedule(NamedTuple):
     state: bytes
     decisions: list[Decision]
     price: float
+    is_starved: bool = False
+    """Overload leaves the camera too few looks to follow objects."""
 
 
 def schedule(request: ScheduleRequest, budget: Budget, now: float) -> Schedule:
     state: ScheduleState = pickle.loads(request.state)
-    usage, decisions = request.usage, []
+    usage, decisions, waits = request.usage, [], []
     tracks = Tracks.none(request.observations[0]) if request.tracks is None else request.tracks
     if usage:
         budget.report(usage, now)
     for seen in request.observations:
-        price = budget.price_for(usage.priority, seen.time - state.looked_at) if usage else 1.0
+        waits.append(seen.time - state.looked_at)
+        price = budget.price_for(usage.priority, waits[-1]) if usage else 1.0
         decision = state.policy.decide(seen, tracks, price)
         decision.action = Action(decision.action)
         if decision.action is Action.FULL and decision.need is None:
@@ -50,4 +56,11 @@ def schedule(request: ScheduleRequest, budget: Budget, now: float) -> Schedule:
         if decision.action is Action.FULL:
             state.looked_at, state.credit = seen.time, max(min(state.credit - price, 1), 0)
         decisions.append(decision)
-    return Schedule(packed(state), decisions, budget.price if usage else 1.0)
+    if not usage:
+        return Schedule(packed(state), decisions, 1.0)
+    is_starved = budget.floor_seconds > _MAX_WAIT_SECONDS and any(
+        decision.action is not Action.FULL and (decision.need or 0) * wait > 1
+        for decision, wait in zip(decisions, waits, strict=True)
+        if wait > _MAX_WAIT_SECONDS
+    )
+    return Schedule(packed(state), decisions, budget.price, is_starved)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from afss.engine.camera import Camera
 from afss.engine.pace import Pace
-from afss.engine.records import Moment, Observation
-from afss.engine.video import steadying
+from afss.engine.records import Coverage, Moment, Observation
+from afss.engine.video import freezing, steadying
 from afss.engine.video.decoding import Decoded
 from afss.engine.video.picture import Picture
 
@@ -50,10 +50,13 @@ class Sampler:
         self._pace = Pace(1 / camera.max_fps if camera.max_fps else 0)
         self._steadier = steadying.Steadier()
         self._steadied: Picture | None = None
+        self._freezing = freezing.FreezeDetector()
         self._last: Moment | None = None
 
     def add(self, run: Run, decoded: Decoded) -> None:
         moment, last = decoded.moment, self._last
+        if decoded.frame.key_frame:
+            self._freezing.add_key_frame(decoded.frame, moment.time)
         if not self._pace.is_due(moment.time):
             return
         is_sampled = (
@@ -70,6 +73,9 @@ class Sampler:
             if is_sampled:
                 self._last = moment
                 run.samples.append(self._sample(picture, moment))
+                self._freezing.add_sample(picture.luma(freezing.LONG_SIDE), moment.time)
+        if (coverage := self._freezing.coverage(moment.time)) is not Coverage.SEEN:
+            moment = moment._replace(coverage=coverage)
         run.moments.append(moment)
 
     def _sample(self, picture: Picture, moment: Moment) -> Sample:

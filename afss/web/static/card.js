@@ -16,12 +16,18 @@ export function countsOf(camera, kind, name) {
   return `${totals?.occupancy ?? "–"} now · ${total(totals?.entries)} entered${dwell}`;
 }
 
-function stateOf({ state, is_flowing, is_live, shedding, frames }) {
+const FAULTS = {
+  offline: "offline", stalled: "stalled", frozen: "frozen",
+  detector_failed: "no detector", overloaded: "dropping",
+};
+
+function stateOf({ state, health, is_live, shedding, warnings }) {
   if (state === "offline" || state === "failed") return [state, "bad"];
   if (state !== "running") return [state, ""];
-  if (!is_flowing) return frames ? ["stalled", "bad"] : ["starting", ""];
+  if (health in FAULTS) return [FAULTS[health], "bad"];
+  if (health === "starting") return ["starting", ""];
   if (shedding !== "nothing") return ["overloaded", "warn"];
-  return [is_live ? "live" : "running", "good"];
+  return [is_live ? "live" : "running", warnings.length ? "warn" : "good"];
 }
 
 const inSight = new IntersectionObserver((entries) => {
@@ -54,6 +60,8 @@ export class Card {
     const looks = decisions.split("F").length - 1;
     setText($(".looks", this.node), decisions ? percent(looks / decisions.length) : "–");
     this.#strip(decisions);
+    $(".warning", this.node).hidden = !camera.warnings.length;
+    setText($(".warning", this.node), camera.warnings.at(-1) ?? "");
     const counts = ["lines", "zones"].flatMap((kind) =>
       Object.keys(camera.layout[kind]).map((name) =>
         element("li", "", element("i", kind), element("b", "", name), countsOf(camera, kind, name))));
@@ -73,10 +81,9 @@ export class Card {
   }
 
   #paint() {
-    const { is_flowing, error, layout } = this.camera;
-    const [state, tone] = stateOf(this.camera);
+    const { is_flowing, cause, layout } = this.camera;
     let veil = this.view ? "" : "Waiting for a picture";
-    if (!is_flowing) veil = tone === "bad" && state !== "stalled" && error ? error : `This camera is ${state}`;
+    if (!is_flowing) veil = cause ?? `This camera is ${stateOf(this.camera)[0]}`;
     setText($(".veil", this.node), veil);
     if (this.isInSight) paint(this.canvas, this.view, layout);
   }

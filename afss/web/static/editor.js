@@ -75,7 +75,6 @@ function begin(kind, replaces = null) {
   let number = 1;
   while (`${kind.slice(0, -1)}-${number}` in shapes) number += 1;
   form.elements.shape.value = replaces ?? `${kind.slice(0, -1)}-${number}`;
-  form.elements.shape.readOnly = replaces !== null;
   form.elements.classes.value = saved.classes?.join(", ") ?? "";
   $("#draft-classes").hidden = kind === "masks";
   $("#hint").textContent = HINTS[kind];
@@ -122,9 +121,13 @@ form.onsubmit = async (event) => {
   event.preventDefault();
   const { kind, replaces, saved, points } = draft;
   const name = form.elements.shape.value.trim();
-  if (replaces === null && Object.hasOwn(card.camera.layout[kind], name)) {
+  if (name !== replaces && Object.hasOwn(card.camera.layout[kind], name)) {
     $(".problem", dialog).textContent = `The name ${name} is taken.`;
     return;
+  }
+  if (replaces !== null && name !== replaces) {
+    if (!(await send("POST", [kind, replaces, "rename"], { name }))) return;
+    draft.replaces = name;
   }
   const classes = form.elements.classes.value.trim() || null;
   if (await send("PUT", [kind, name], { ...saved, points, classes })) setDraft(null);

@@ -12,8 +12,8 @@ const WORDING = {
   crossing: (event) => `crossed ${event.line} (${event.direction})`,
   zone_entry: (event) => `entered ${event.zone}`,
   zone_exit: (event) => `left ${event.zone}${event.dwell ? ` after ${event.dwell.toFixed(1)} s` : ""}`,
-  camera_offline: () => "went offline",
-  camera_online: () => "is back online",
+  camera_offline: () => "stopped seeing",
+  camera_online: () => "is seeing again",
 };
 
 const list = $("#events");

@@ -34,7 +34,7 @@ export function showLoad({ load, cameras }) {
     return element("li", "", key, `${name} ${percent(Math.max(used, 0) / cores)}`);
   }));
 
-  const worst = Object.keys(GIVEN_UP).find((level) => cameras.some((c) => c.is_flowing && c.shedding === level));
+  const worst = Object.keys(GIVEN_UP).find((level) => cameras.some((c) => c.shedding === level));
   $("#overload").hidden = !worst;
   $("#overload").textContent = `Overloaded: ${GIVEN_UP[worst]}.`;
 

@@ -12,6 +12,7 @@ const STATUS_MS = 1000;
 const PICTURE_MS = 200;
 
 const [adder, login, noCameras] = [$("#adder"), $("#login"), $("#no-cameras")];
+const LOST = $("#lost").textContent;
 const cards = new Map();
 let latest = null;
 
@@ -21,6 +22,7 @@ async function refreshStatus() {
   } catch (error) {
     latest = null;
     if (error.status === 401) return askForToken();
+    setText($("#lost"), error.status === 403 ? `Refused: ${error.message}.` : LOST);
   }
   $("#lost").hidden = latest !== null;
   document.body.classList.toggle("is-lost", !latest);
@@ -32,9 +34,9 @@ async function refreshStatus() {
   if (!isBeingRead()) await refreshEvents();
 }
 
-function showSummary({ cameras, model, precision, version, config, read_only, save_changes, deliveries }) {
+function showSummary({ cameras, model, precision, version, config, read_only, save_changes, deliveries, storage_error }) {
   const flowing = cameras.filter((camera) => camera.is_flowing).length;
-  const tone = !flowing ? "bad" : flowing < cameras.length ? "warn" : "good";
+  const tone = !flowing ? "bad" : flowing < cameras.length || storage_error ? "warn" : "good";
   setState($("#health"), `${flowing} of ${cameras.length} running`, cameras.length ? tone : "");
   setText($("#model"), `${model.split("/").pop()} · ${precision.split(",")[0]}`);
   let saving = config ? `Changes are saved to ${config}` : "The first change creates a config file";
@@ -44,6 +46,8 @@ function showSummary({ cameras, model, precision, version, config, read_only, sa
   const troubles = Object.entries(deliveries)
     .filter(([, { error }]) => error)
     .map(([name, { error, waiting }]) => `${waiting} waiting for ${name}: ${error}.`);
+  $("#unsaved").hidden = !storage_error;
+  setText($("#unsaved"), `Not everything is being saved: ${storage_error}.`);
   $("#undelivered").hidden = !troubles.length;
   setText($("#undelivered"), troubles.join(" "));
 }
