@@ -1,4 +1,4 @@
-# Send events to an MQTT broker. See docs/events.md.
+# Send events to an MQTT broker. See docs/delivery.md.
 #
 #   MQTT_PASSWORD=... afss run --config configs/mqtt.yaml
 #   mosquitto_sub -h localhost -u afss -P ... -t 'afss/#' -v

@@ -63,7 +63,7 @@ class Subscriber:
     """The broker keeps its messages while it is away."""
 
     def __init__(self, port):
-        self.events, self.latest, subscribed = [], {}, threading.Event()
+        self.events, self.history, self.latest, subscribed = [], [], {}, threading.Event()
         client = self._client = Client(CallbackAPIVersion.VERSION2, "reader", clean_session=False)
         client.on_connect = lambda *_: client.subscribe("afss/#", qos=1)
         client.on_subscribe, client.on_message = lambda *_: subscribed.set(), self._take
@@ -73,6 +73,7 @@ class Subscriber:
 
     def _take(self, _, __, message):
         self.latest[message.topic] = message.payload
+        self.history.append((message.topic, message.payload))
         if "/events/" in message.topic:
             self.events.append(json.loads(message.payload))
 
@@ -209,6 +210,9 @@ def test_a_damaged_recording_does_not_cut_delivery_short(monkeypatch):
         ("", {}, None),
         ("", {"Authorization": "Bearer ours"}, "Bearer ours"),
         ("me:p%40ss@", {}, f"Basic {b64encode(b'me:p@ss').decode()}"),
+        ("TOKEN@", {}, f"Basic {b64encode(b'TOKEN:').decode()}"),
+        ("TOKEN@", {"authorization": "Bearer ours"}, "Bearer ours"),
+        (":%E2%82%AC@", {}, f"Basic {b64encode(':€'.encode()).decode()}"),
     ],
 )
 def test_a_webhook_gets_its_own_login_and_never_one_from_netrc(

@@ -1,9 +1,16 @@
 """What an outbox needs of a broker or a webhook, and the three ways in which sending fails."""
 
+import logging
+import threading
+from time import monotonic
 from typing import Protocol
 
 from afss.answers.parcels import Parcel
 from afss.engine.errors import AfssError
+
+_REPEAT_LOG_SECONDS = 600.0
+
+log = logging.getLogger("afss")
 
 
 class UnreachableError(AfssError):
@@ -29,6 +36,23 @@ class Destination(Protocol):
     def open(self) -> None: ...
 
     def send(self, parcel: Parcel, seconds: float) -> None:
-        """Returns once it is acknowledged. Waits for `seconds` or its own timeout, the shorter."""
+        """Returns once it is acknowledged. It may give up after `seconds`."""
 
     def close(self) -> None: ...
+
+
+class TroubleLog:
+    """Logs a trouble that may strike every event, but not for each."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._logged_at: dict[str, float] = {}
+
+    def report(self, text: str) -> None:
+        now = monotonic()
+        with self._lock:
+            if text in self._logged_at and now - self._logged_at[text] < _REPEAT_LOG_SECONDS:
+                return
+            recent = {t: at for t, at in self._logged_at.items() if now - at < _REPEAT_LOG_SECONDS}
+            self._logged_at = recent | {text: now}
+        log.error("%s", text)

@@ -1,121 +1,156 @@
 """Events, availability and totals on an MQTT broker."""
 
-import socket
+import secrets
 import ssl
-import sys
 import threading
+from collections import deque
 from contextlib import suppress
-from typing import Any
+from time import monotonic
 
-from paho.mqtt.client import Client
-from paho.mqtt.enums import CallbackAPIVersion
-from paho.mqtt.reasoncodes import ReasonCode
+from paho.mqtt.client import MQTTMessage
 
 from afss.answers.config import MqttConfig
-from afss.answers.destination import UnreachableError
+from afss.answers.destination import RejectedError, TroubleLog, UnreachableError
+from afss.answers.mqtt_connection import ANSWER_SECONDS, Connection, Features, Login
+from afss.answers.mqtt_negotiation import connect, shortcomings
+from afss.answers.mqtt_publisher import Publisher, TooLargeError
+from afss.answers.mqtt_states import OFFLINE, ONLINE, OTHERS_TOPICS, STATUS, States
 from afss.answers.parcels import Parcel
-from afss.engine.video.sources import short_hash
 
-_KEEPALIVE_SECONDS = 15
-_ANSWER_SECONDS = 5.0
-
-
-def new_client(config: MqttConfig, tls: ssl.SSLContext | None, client_id: str) -> Client:
-    client = Client(CallbackAPIVersion.VERSION2, client_id)
-    if config.username:
-        password = config.password.get_secret_value() if config.password else None
-        client.username_pw_set(config.username, password)
-    if tls:
-        client.tls_set_context(tls)
-    return client
+_FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 1.0, 10.0
+_FAREWELL_SECONDS = 3.0
+# A broker that is up and closes this many connections in this time gives them to another client.
+_TAKEOVERS, _TAKEOVER_SECONDS = 2, 60.0
 
 
 class Broker:
-    def __init__(self, config: MqttConfig, tls: ssl.SSLContext | None) -> None:
+    """A thread of its own keeps the connection and publishes the states."""
+
+    def __init__(self, config: MqttConfig, tls: ssl.SSLContext | None, client_id: str) -> None:
         self.label = f"the MQTT broker {config.host}:{config.port}"
-        self._config = config
-        self._retained: dict[str, bytes] = {"status": b"online"}
-        self._changed = threading.Condition()
-        self._is_connected = False
+        self._prefix, self._has_own_id = f"{config.prefix}/", bool(config.client_id)
+        topics = [self._prefix + topic for topic in OTHERS_TOPICS]
+        status = self._prefix + STATUS
+        self._login = Login(config, tls, client_id, status, ONLINE, OFFLINE, topics, self._hear)
+        self._troubles, self._states = TroubleLog(), States()
+        self._publisher = Publisher(self._report)
+        self._changed, self._is_closing = threading.Condition(), threading.Event()
+        self._connection: Connection | None = None
         self._problem: str | None = None
-        self._in_flight: tuple[str, int] | None = None
-        self._acknowledged: set[int] = set()
-        # With the same ID after a reboot, the old connection's will cannot follow the new "online".
-        client_id = config.client_id or f"afss{short_hash(socket.gethostname() + config.prefix)}"
-        client = self._client = new_client(config, tls, client_id)
-        client.will_set(f"{config.prefix}/status", b"offline", qos=1, retain=True)
-        client.reconnect_delay_set(1, 10)
-        client.on_connect, client.on_connect_fail = self._on_connect, self._on_connect_fail
-        client.on_disconnect, client.on_publish = self._on_disconnect, self._on_publish
+        self._closings: deque[float] = deque(maxlen=_TAKEOVERS)
+        self._too_large: set[str] = set()
+        self._thread = threading.Thread(target=self._stay_connected, name="mqtt", daemon=True)
 
     def open(self) -> None:
-        self._client.connect_async(self._config.host, self._config.port or 0, _KEEPALIVE_SECONDS)
-        self._client.loop_start()
+        self._thread.start()
 
     def retain(self, topic: str, payload: bytes) -> None:
-        """Publish a state, now and at every reconnection. It never waits."""
-        with self._changed:
-            if self._retained.get(topic) != payload:
-                self._retained[topic] = payload
-                if self._is_connected:
-                    self._client.publish(f"{self._config.prefix}/{topic}", payload, retain=True)
+        """Publish a state, now and at every reconnection, or clear it. It never waits."""
+        self._states.set(topic, payload)
 
     def send(self, parcel: Parcel, seconds: float) -> None:
-        # The client itself sends an unacknowledged message again when it reconnects, so no other
-        # is handed to it until then.
-        self._await_acknowledgement()
-        if self._in_flight and self._in_flight[0] == parcel.id:
-            return
+        """It always waits in full, as giving up on an answer means giving up the connection."""
         with self._changed:
-            self._changed.wait_for(lambda: self._is_connected or self._problem, _ANSWER_SECONDS)
-            if not self._is_connected:
+            self._changed.wait_for(lambda: self._live() or self._problem, ANSWER_SECONDS)
+            if not (connection := self._live()):
                 raise UnreachableError(self._problem or "it does not answer")
-            self._acknowledged.clear()
-        topic = f"{self._config.prefix}/{parcel.camera}/events/{parcel.type}"
-        self._in_flight = parcel.id, self._client.publish(topic, parcel.body, qos=1).mid
-        self._await_acknowledgement()
+        topic = f"{self._prefix}{parcel.camera}/events/{parcel.type}"
+        kind = "picture" if parcel.has_picture else None
+        try:
+            self._publisher.publish(connection, topic, parcel.body, kind, retain=False)
+        except TooLargeError as error:
+            # With nothing left to take off it, the event waits for a higher limit.
+            raise (RejectedError(str(error)) if kind else error) from None
 
     def close(self) -> None:
-        if self._is_connected:
-            # A broker discards the will of a client that leaves properly.
-            topic = f"{self._config.prefix}/status"
-            with suppress(RuntimeError, ValueError):
-                self._client.publish(topic, b"offline", qos=1, retain=True).wait_for_publish(2)
-        self._client.disconnect()
-        # Its thread may be in the middle of connecting, which a stop does not wait for.
-        stopping = threading.Thread(target=self._client.loop_stop, daemon=True)
-        stopping.start()
-        stopping.join(1)
+        self._states.leave()
+        self._is_closing.set()
+        # A stop does not wait long for a connection that is still being made.
+        if self._thread.is_alive():
+            self._thread.join(_FAREWELL_SECONDS if self._live() else 1)
 
-    def _await_acknowledgement(self) -> None:
-        if in_flight := self._in_flight:
-            with self._changed:
-                if not self._changed.wait_for(
-                    lambda: in_flight[1] in self._acknowledged, _ANSWER_SECONDS
-                ):
-                    raise UnreachableError(self._problem or "it does not acknowledge")
+    def _live(self) -> Connection | None:
+        connection = self._connection
+        return None if not connection or connection.closed_because else connection
 
-    def _on_connect(self, client: Client, _: Any, __: Any, reason: ReasonCode, ___: Any) -> None:
+    def _stay_connected(self) -> None:
+        pause, began = _FIRST_RETRY_SECONDS, monotonic()
+        known: Features | None = None
+        while True:
+            self._states.note_connecting()
+            try:
+                connection = connect(self._login, known)
+                self._note(connection, None)
+                self._serve(connection)
+                pause, known = _FIRST_RETRY_SECONDS, connection.features
+            except Exception as error:
+                is_expected = isinstance(error, UnreachableError)
+                self._note(None, str(error) if is_expected else repr(error))
+                self._publisher.forget()
+                self._closings.clear()
+                pause, known = min(2 * pause, _LAST_RETRY_SECONDS), None
+            if self._is_closing.wait(began + pause - monotonic()):
+                return
+            began = monotonic()
+
+    def _serve(self, connection: Connection) -> None:
+        if self._is_taken_over():
+            self._report(
+                "it keeps closing the connection, as it does when another client has the same ID; "
+                "give each run its own events.mqtt.client_id, or none"
+            )
+        for note in shortcomings(connection):
+            self._report(note)
+        if refusal := connection.status_refusal:
+            self._report(f"it refuses {self._login.status_topic}: {refusal}")
+        while not connection.closed_because:
+            is_closing = self._is_closing.is_set()
+            retains, hears = connection.features.retains, connection.hears_itself
+            if state := self._states.next(0.2, retains, hears):
+                self._publish_state(connection, *state)
+            elif is_closing:
+                with suppress(UnreachableError):
+                    self._publisher.say_farewell(connection)
+                return
+        if connection.was_closed_by_broker and not self._publisher.is_trying_new:
+            self._closings.append(monotonic())
+            if not self._has_own_id and self._is_taken_over():
+                # As on two boxes that were made from one image.
+                client_id = f"afss{secrets.token_hex(8)}"
+                self._login = self._login._replace(client_id=client_id)
+                self._closings.clear()
+        self._publisher.is_trying_new = False
+
+    def _is_taken_over(self) -> bool:
+        closings = self._closings
+        return len(closings) == _TAKEOVERS and monotonic() - closings[0] < _TAKEOVER_SECONDS
+
+    def _publish_state(self, connection: Connection, topic: str, payload: bytes) -> None:
+        kind, whole_topic = topic.rpartition("/")[2], self._prefix + topic
+        try:
+            self._publisher.publish(connection, whole_topic, payload, kind, retain=True)
+            self._states.note_published(topic, payload)
+            if payload:
+                self._too_large.discard(topic)
+        except UnreachableError as error:
+            is_too_large = isinstance(error, TooLargeError)
+            if is_too_large or not connection.closed_because:
+                self._report(f"it does not take {whole_topic}: {error}")
+            if is_too_large and topic not in self._too_large and not connection.closed_because:
+                # What the topic holds would read as current.
+                self._too_large.add(topic)
+                self._publish_state(connection, topic, b"")
+
+    def _hear(self, message: MQTTMessage) -> None:
+        topic = message.topic.removeprefix(self._prefix)
+        self._states.hear(topic, bytes(message.payload), message.retain)
+
+    def _note(self, connection: Connection | None, problem: str | None) -> None:
+        if problem and not self._is_closing.is_set():
+            self._report(problem)
         with self._changed:
-            self._note(f"it refused the connection: {reason}" if reason.is_failure else None)
-            if self._is_connected:
-                for topic, payload in self._retained.items():
-                    client.publish(f"{self._config.prefix}/{topic}", payload, retain=True)
-
-    def _on_connect_fail(self, *_: Any) -> None:
-        # The client passes no cause, but calls this while it handles one.
-        error = sys.exception()
-        self._note(f"cannot connect: {getattr(error, 'strerror', None) or error}")
-
-    def _on_disconnect(self, *_: Any) -> None:
-        self._note(self._problem or "it closed the connection")
-
-    def _on_publish(self, _: Client, __: Any, message_id: int, *___: Any) -> None:
-        with self._changed:
-            self._acknowledged.add(message_id)
+            self._connection, self._problem = connection, problem
             self._changed.notify_all()
 
-    def _note(self, problem: str | None) -> None:
-        with self._changed:
-            self._problem, self._is_connected = problem, problem is None
-            self._changed.notify_all()
+    def _report(self, text: str) -> None:
+        self._troubles.report(f"Trouble with {self.label}: {text}")

@@ -14,7 +14,13 @@ from itertools import islice
 from math import inf
 from time import monotonic
 
-from afss.answers.destination import Destination, NotTakenError, RejectedError, UnreachableError
+from afss.answers.destination import (
+    Destination,
+    NotTakenError,
+    RejectedError,
+    TroubleLog,
+    UnreachableError,
+)
 from afss.answers.parcels import Parcel, ParcelQueue
 
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.25, 10.0
@@ -25,7 +31,6 @@ _PROVEN_SECONDS = 600.0
 _MAX_OFFERS, _OFFER_SECONDS, _BRIEF_TRY_SECONDS = 8, 0.1, 1.0
 _MAX_ASIDE_EVENTS, _MAX_ASIDE_BYTES, _LAST_ASIDE_RETRY_SECONDS = 10_000, 50e6, 60.0
 _STUCK_SECONDS, _NEVER_UP_SECONDS = 60.0, 10.0
-_REPEAT_LOG_SECONDS = 600.0
 
 log = logging.getLogger("afss")
 
@@ -36,7 +41,9 @@ class _Stall:
 
     since: float = field(default_factory=monotonic)
     failures: int = 0
-    pause: float = _FIRST_RETRY_SECONDS
+    """In a row, of the kind for which the event itself may be at fault."""
+    failing_since: float = inf
+    pause: float = 0.0
     longest_retry_after: float = 0.0
     next_offer: int = 0
     is_down_for_all: bool = False
@@ -66,7 +73,7 @@ class Outbox:
         self._proven_cause, self._proven_until = "", -inf
         self._resume_at = self._aside_due = -inf
         self._aside_pause, self._last_aside_tries = _FIRST_RETRY_SECONDS, 0
-        self._logged_at: dict[str, float] = {}
+        self._report = TroubleLog().report
 
     def start(self, on_delivery: Callable[[], None]) -> None:
         self._on_delivery, self._stall = on_delivery, _Stall()
@@ -157,30 +164,34 @@ class Outbox:
             return None
 
     def _send_first(self, parcel: Parcel) -> None:
+        stall, began = self._stall, monotonic()
         failure = self._try(parcel)
         if isinstance(failure, NotTakenError):
+            stall.failures += 1
+            stall.failing_since = min(stall.failing_since, began)
             if parcel.id in self._overtaken:
-                self._set_aside(parcel, str(failure))
+                if not (parcel.has_picture and self._offer_without_picture(parcel, str(failure))):
+                    self._set_aside(parcel, str(failure))
                 return
             if self._is_suspect(str(failure)):
                 # A try that hung began long ago, and the destination may be back by now.
                 failure = self._try(parcel, _BRIEF_TRY_SECONDS)
                 if isinstance(failure, NotTakenError) and self._offer_others(str(failure)):
                     return
+        elif failure:
+            stall.failures, stall.failing_since = 0, inf
+            stall.is_down_for_all = not failure.retry_after
         if failure:
             with self._changed:
-                stall = self._stall
-                stall.failures += 1
-                stall.is_down_for_all |= not isinstance(failure, NotTakenError)
+                stall.pause = min(2 * stall.pause or _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS)
                 self._resume_at = max(self._resume_at, monotonic() + stall.pause)
-                stall.pause = min(2 * stall.pause, _LAST_RETRY_SECONDS)
                 self._note(str(failure))
 
     def _is_suspect(self, cause: str) -> bool:
         if cause == self._proven_cause and monotonic() < self._proven_until:
             return True
-        stall = self._stall
-        return stall.failures + 1 >= _SUSPECT_FAILURES and stall.seconds >= _SUSPECT_SECONDS
+        has_lasted = monotonic() - self._stall.failing_since >= _SUSPECT_SECONDS
+        return has_lasted and self._stall.failures >= _SUSPECT_FAILURES
 
     def _offer_others(self, cause: str) -> bool:
         """Offers the next few events, each whole and then without its picture, starting with the
@@ -195,21 +206,23 @@ class Outbox:
             if (position > 0 if is_whole else parcel.has_picture)
         )
         for position, is_whole in islice(forms, stall.next_offer, stall.next_offer + _MAX_OFFERS):
-            failure = self._try(
-                parcels[position] if is_whole else parcels[position].without_picture()
-            )
-            if not failure:
-                self._overtaken = {parcel.id for parcel in parcels[:position]}
-                if not is_whole:
-                    self._prove(cause)
-                    self._report(f"Events go to {self} without their pictures: {cause}")
+            parcel = parcels[position]
+            if not self._try(parcel) if is_whole else self._offer_without_picture(parcel, cause):
+                self._overtaken = {earlier.id for earlier in parcels[:position]}
                 return True
             stall.next_offer, stall.is_down_for_all = stall.next_offer + 1, True
-            if not isinstance(failure, NotTakenError) or monotonic() > deadline:
+            if monotonic() > deadline or monotonic() < self._resume_at:
                 return False
         if not next(forms, None):
             stall.next_offer = 0
         return False
+
+    def _offer_without_picture(self, parcel: Parcel, cause: str) -> bool:
+        if self._try(parcel.without_picture()):
+            return False
+        self._prove(cause)
+        self._report(f"Events go to {self} without their pictures: {cause}")
+        return True
 
     def _prove(self, cause: str) -> None:
         self._proven_cause, self._proven_until = cause, monotonic() + _PROVEN_SECONDS
@@ -274,12 +287,3 @@ class Outbox:
         elif self.error and not error:
             log.warning("Events reach %s again", self)
         self.error = error
-
-    def _report(self, text: str) -> None:
-        """Logs a trouble that may strike every event, but not for each."""
-        now = monotonic()
-        with self._changed:
-            recent = {t: at for t, at in self._logged_at.items() if now - at < _REPEAT_LOG_SECONDS}
-            if text not in recent:
-                log.error("%s", text)
-            self._logged_at = {text: now} | recent

@@ -2,43 +2,46 @@
 
 import secrets
 import socket
-import ssl
-import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import requests
-from paho.mqtt.reasoncodes import ReasonCode
+from urllib3.util import create_urllib3_context
 
 from afss.answers.config import MqttConfig, WebhookConfig
-from afss.answers.delivery import broker_tls
-from afss.answers.mqtt import new_client
-from afss.answers.places import beside
+from afss.answers.delivery import broker_tls, webhook_tls
+from afss.answers.destination import UnreachableError
+from afss.answers.mqtt_connection import Login
+from afss.answers.mqtt_negotiation import connect, shortcomings
 from afss.check.findings import DoubtError
 from afss.config import Config
 from afss.engine.errors import AfssError
 
-_ANSWER_SECONDS = 5.0
+# About that of an event with a picture.
+_LARGE_EVENT_BYTES = 100_000
 
 
 def try_broker(config: Config, mqtt: MqttConfig) -> str:
-    """The run's own client would say "online", leave a will, and push a running service off."""
-    address, replies = f"{mqtt.host}:{mqtt.port}", list[ReasonCode]()
-    client = new_client(mqtt, broker_tls(config, mqtt), f"afsscheck{secrets.token_hex(4)}")
-    client.on_connect = lambda _, __, ___, reason, ____: replies.append(reason)
+    """It connects as the run does, but says nothing, on a topic and under an ID of its own. The
+    run's would tell subscribers "online", and push a running service off."""
+    address, topic = f"{mqtt.host}:{mqtt.port}", f"{mqtt.prefix}/check"
+    client_id = f"afsscheck{secrets.token_hex(4)}"
     try:
-        client.connect(mqtt.host, mqtt.port or 0, keepalive=int(_ANSWER_SECONDS))
-        deadline = time.monotonic() + _ANSWER_SECONDS
-        while not replies and time.monotonic() < deadline and not client.loop(0.2):
-            pass
-        client.disconnect()
-    except OSError as error:
-        raise AfssError(f"cannot connect to {address}: {error.strerror or error}") from None
-    if not replies:
-        raise AfssError(f"{address} does not answer as a broker; check the port and `tls`")
-    if replies[0].is_failure:
-        raise AfssError(f"{address} refused the connection: {replies[0]}")
-    return f"{address} accepted the connection; nothing was published"
+        connection = connect(Login(mqtt, broker_tls(config, mqtt), client_id, topic, b"", b""))
+    except UnreachableError as error:
+        raise AfssError(f"{address}: {error}") from None
+    connection.leave()
+    if refusal := connection.status_refusal:
+        cure = f"let this login publish to all of {mqtt.prefix}/#"
+        raise AfssError(f"{address} refused a message on {topic}: {refusal}; {cure}")
+    notes = shortcomings(connection)
+    if not (connection.tells_refusals or connection.hears_itself):
+        notes.append(f"it did not pass back a message on {topic}, so it may discard events too")
+    if config.events.snapshots and (limit := connection.max_packet_bytes) < _LARGE_EVENT_BYTES:
+        notes.append(f"an event of over {limit} bytes goes without its picture")
+    if notes:
+        raise DoubtError(f"{address} can be used, but {'; '.join(notes)}")
+    return f"{address} accepted the connection, and an empty message on {topic}"
 
 
 def try_webhook(config: Config, webhook: WebhookConfig) -> str:
@@ -46,8 +49,7 @@ def try_webhook(config: Config, webhook: WebhookConfig) -> str:
     url = webhook.url.get_secret_value()
     parts = urlsplit(url)
     address, is_secure = parts.netloc.rpartition("@")[2], parts.scheme == "https"
-    verify = str(beside(config, webhook.ca_file)) if webhook.ca_file else True
-    settings = requests.Session().merge_environment_settings(url, {}, None, verify, None)
+    settings = requests.Session().merge_environment_settings(url, {}, None, True, None)
     if requests.utils.select_proxy(url, settings["proxies"]):
         raise DoubtError(f"{address} was not tried, as it is reached through a proxy")
     trusted = settings["verify"]
@@ -56,8 +58,9 @@ def try_webhook(config: Config, webhook: WebhookConfig) -> str:
         port = parts.port or (443 if is_secure else 80)
         with socket.create_connection((parts.hostname, port), webhook.timeout) as connection:
             if is_secure:
-                file, folder = (None, ca) if Path(ca).is_dir() else (ca, None)
-                context = ssl.create_default_context(cafile=file, capath=folder)
+                if not (context := webhook_tls(config, webhook)):
+                    context = create_urllib3_context()
+                    context.load_verify_locations(*((None, ca) if Path(ca).is_dir() else (ca,)))
                 context.wrap_socket(connection, server_hostname=parts.hostname).close()
     except (OSError, UnicodeError) as error:
         cause = getattr(error, "strerror", None) or error
