@@ -207,7 +207,11 @@ class Outbox:
         )
         for position, is_whole in islice(forms, stall.next_offer, stall.next_offer + _MAX_OFFERS):
             parcel = parcels[position]
-            if not self._try(parcel) if is_whole else self._offer_without_picture(parcel, cause):
+            if is_whole:
+                is_taken = self._try(parcel) is None
+            else:
+                is_taken = self._offer_without_picture(parcel, cause)
+            if is_taken:
                 self._overtaken = {earlier.id for earlier in parcels[:position]}
                 return True
             stall.next_offer, stall.is_down_for_all = stall.next_offer + 1, True
