@@ -240,10 +240,10 @@ class Outbox:
             self._on_delivery()
 
     def _send_late(self, parcel: Parcel) -> None:
-        began = monotonic()
+        began, is_last_try = monotonic(), self._last_aside_tries > 0
         failure = self._try(parcel)
         with self._changed:
-            self._last_aside_tries = max(self._last_aside_tries - 1, 0)
+            self._last_aside_tries -= is_last_try
             if not failure:
                 self._aside_pause, self._proven_until = _FIRST_RETRY_SECONDS, -inf
                 return
