@@ -20,9 +20,10 @@ def is_listening(port):
 class RtspServer:
     """Anyone may read a path that starts with `open`. The others need the password."""
 
-    def __init__(self, folder, cleanup):
+    def __init__(self, folder, cleanup, password=PASSWORD, **settings):
+        """`settings` are mediamtx's own."""
         self._folder, self._cleanup, self.port = folder, cleanup, free_port()
-        digest = base64.b64encode(hashlib.sha256(PASSWORD.encode()).digest()).decode()
+        digest = base64.b64encode(hashlib.sha256(password.encode()).digest()).decode()
         public = [{"action": "publish"}, {"action": "read", "path": "~^open"}]
         config = {
             "rtspAddress": f"127.0.0.1:{self.port}",
@@ -33,7 +34,9 @@ class RtspServer:
                 {"user": USER, "pass": f"sha256:{digest}", "permissions": [{"action": "read"}]},
             ],
             "paths": {"all_others": None},
+            **settings,
         }
+        self._transport = config["rtspTransports"][0]
         (folder / "mediamtx.yml").write_text(json.dumps(config))
         self.log = folder / "mediamtx.log"
         cleanup.enter_context(started([program("mediamtx"), folder / "mediamtx.yml"], self.log))
@@ -45,7 +48,7 @@ class RtspServer:
     def publish(self, video, path):
         """Returns the publisher's process, once the stream is there."""
         command = [program("ffmpeg"), "-v", "error", "-re", "-stream_loop", "-1", "-i", video]
-        command += ["-c", "copy", "-f", "rtsp", "-rtsp_transport", "tcp", self.url(path)]
+        command += ["-c", "copy", "-f", "rtsp", "-rtsp_transport", self._transport, self.url(path)]
         before = self.sessions("publishing to", path)
         process = self._cleanup.enter_context(started(command, self._folder / "ffmpeg.log"))
         wait_for(lambda: self.sessions("publishing to", path) > before, f"the stream {path}")
@@ -56,6 +59,6 @@ class RtspServer:
 
 
 @contextmanager
-def rtsp_server(folder):
+def rtsp_server(folder, **settings):
     with ExitStack() as cleanup:
-        yield RtspServer(folder, cleanup)
+        yield RtspServer(folder, cleanup, **settings)

@@ -20,8 +20,10 @@ from afss.config_file import load_config
 from afss.demo.scenes import SCENES, write_scene
 from afss.engine.errors import SourceError
 from afss.engine.records import Detections
+from tests.cameras import http_camera, jpeg, planned, watching
 from tests.rtsp import USER, rtsp_server
 from tests.support import DEMO_MODEL, free_port, run_afss
+from tests.videos import ffmpeg
 
 COST = Cost(0.1, {"capture": 0.05, "detector": 0.04, "warp": 0.01}, 500, 100, 100)
 
@@ -118,6 +120,46 @@ def test_a_camera_is_sampled_without_encoding_and_its_password_stays_secret(vide
     assert "hunter2" not in str(error.value)
     copied = pictures(sample.path)
     assert len(copied) == sample.frames > 10 and set(copied) <= set(pictures(video))
+
+
+def test_a_raw_webcam_is_sampled_and_its_packets_leave_the_drivers_buffers(tmp_path, monkeypatch):
+    clip = tmp_path / "yuyv.nut"
+    ffmpeg(
+        "-f", "lavfi", "-i", "testsrc=s=96x64:d=1", "-pix_fmt", "yuyv422", "-c:v", "rawvideo", clip
+    )
+    real_open, buffers = av.open, []
+
+    class Device:
+        """There is no webcam here. As a driver does, this takes its buffers away when closed."""
+
+        def __init__(self):
+            self._container = real_open(str(clip))
+            self.streams, self.format = self._container.streams, self._container.format
+
+        def demux(self):
+            for packet in self._container.demux():
+                buffers.append(packet)
+                yield packet
+
+        def __enter__(self):
+            return self
+
+        def __exit__(self, *error):
+            for packet in filter(lambda packet: packet.size, buffers):
+                packet.update(bytes(packet.size))
+
+    monkeypatch.setattr(av, "open", lambda *a, **k: Device() if "v4l2" in a else real_open(*a, **k))
+    (sample,) = take_samples([planned("/dev/video0")], 2, tmp_path)
+    assert pictures(sample.path) == pictures(clip) and "25 fps" in sample.description
+    with watching("/dev/video0") as watch:
+        watch.outage()
+        assert [hash(frame.to_ndarray().tobytes()) for frame in watch.frames(25)] == pictures(clip)
+
+
+def test_snapshots_are_sampled(tmp_path):
+    with http_camera(lambda request: request.reply(jpeg())) as camera:
+        (sample,) = take_samples([planned(camera.url, fps=20)], 2, tmp_path)
+    assert len(pictures(sample.path)) == sample.frames > 1 and "64x48 mjpeg" in sample.description
 
 
 @pytest.mark.parametrize(

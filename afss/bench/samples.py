@@ -1,10 +1,14 @@
 """Short copies of the cameras' video, so that every preset sees the same frames."""
 
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
+from http.client import HTTPException
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +17,21 @@ import av
 from afss.cameras import PlannedCamera
 from afss.engine.errors import SourceError, UsageError
 from afss.engine.geometry import Array
-from afss.engine.video.decoding import nominal_fps, video_stream
+from afss.engine.video.decoding import video_stream
 from afss.engine.video.files import open_file
-from afss.engine.video.receiver import TIMEOUT_SECONDS, explain, open_live
 from afss.engine.video.sources import Kind
+from afss.engine.video.streams.causes import explain
+from afss.engine.video.streams.packets import (
+    LONGEST_KEY_FRAME_SECONDS,
+    Packets,
+    Video,
+    no_key_frame,
+)
+from afss.engine.video.streams.reader import reader_of
 from afss.mot import read_truth
 
 MAX_SAMPLES = 16
 MAX_SAMPLE_BYTES = 500_000_000
-_NO_TIMESTAMPS: Any = av.format.Flags.no_timestamps.value
 _MILLISECOND = Fraction(1, 1000)
 
 
@@ -66,13 +76,16 @@ def _is_file(plan: PlannedCamera) -> bool:
 
 
 def _sample(plan: PlannedCamera, seconds: float, folder: Path, truth_file: Path | None) -> Sample:
-    source, path, is_file = plan.camera.source, folder / f"{plan.camera.name}.mkv", _is_file(plan)
+    source, path, is_file = (
+        plan.camera.source,
+        folder / f"{plan.camera.name}.sample",
+        _is_file(plan),
+    )
     if is_file and (beside := Path(source.address).with_suffix(".gt.txt")).exists():
         truth_file = truth_file or beside
     truth = read_truth(truth_file) if truth_file else None
     try:
-        with open_file(Path(source.address)) if is_file else open_live(source) as container:
-            times, hidden = _copy(container, path, seconds, is_file)
+        times, hidden = _copy(reader_of(source, False, threading.Event())(), path, seconds)
         if len(times) < 2:
             raise SourceError(f"it gave fewer than two frames in {seconds:g} s")
         length = (max(times) - min(times)) * len(times) / (len(times) - 1) or seconds
@@ -82,7 +95,7 @@ def _sample(plan: PlannedCamera, seconds: float, folder: Path, truth_file: Path 
             if (lead := next(decoded, None)) is None:
                 raise SourceError("no frame decodes")
             picture = f"{stream.width}x{stream.height} {stream.codec_context.name}"
-    except (av.FFmpegError, OSError, SourceError) as error:
+    except (av.FFmpegError, OSError, HTTPException, ValueError, SourceError) as error:
         raise SourceError(f"cannot sample {source.label}: {explain(error)}") from None
     if truth is not None:
         # The copy shows the frames that an edit list hid.
@@ -91,46 +104,72 @@ def _sample(plan: PlannedCamera, seconds: float, folder: Path, truth_file: Path 
     return Sample(plan, path, description, len(times), length, lead, truth)
 
 
-def _copy(
-    container: av.container.InputContainer, path: Path, seconds: float, is_file: bool
-) -> tuple[list[float], int]:
+def _copy(packets: Packets, path: Path, seconds: float) -> tuple[list[float], int]:
     """With no new encoding. Returns the frames' times, and how many were hidden."""
-    stream = video_stream(container, fast=False)
-    step, times, hidden, size = 1 / nominal_fps(stream), list[float](), 0, 0
-    with av.open(str(path), "w") as output:
-        copy = output.add_stream_from_template(stream, opaque=True)
-        for packet, at in _timed_packets(container, stream, seconds, is_file):
+    times, hidden, size = list[float](), 0, 0
+    with ExitStack() as cleanup:
+        for video, at in _timed(cleanup.enter_context(closing(packets)), seconds):
             if size > MAX_SAMPLE_BYTES:
                 break
-            hidden, size = hidden + packet.is_discard, size + packet.size
-            packet.stream, packet.time_base = copy, _MILLISECOND
-            # Cameras leave decoding times out. Matroska stores none, and only wants them rising.
-            packet.dts, packet.pts = len(times), max(round((at + 1) * 1000), len(times))
-            packet.duration = round(step * 1000)
-            output.mux(packet)
-            times.append(at)
+            if not times:
+                copy = cleanup.enter_context(_stream_like(video, path))
+            hidden, size = hidden + video.packet.is_discard, size + video.packet.size
+            for packet in _stored(video, copy):
+                packet.stream, packet.time_base = copy, _MILLISECOND
+                # Cameras leave decoding times out. Matroska stores none, but wants them rising.
+                packet.dts, packet.pts = len(times), max(round((at + 1) * 1000), len(times))
+                packet.duration = round(1000 / video.connection.fps)
+                copy.container.mux(packet)
+                times.append(at)
     return times, hidden
 
 
-def _timed_packets(
-    container: av.container.InputContainer, stream: av.VideoStream, seconds: float, is_file: bool
-) -> Iterator[tuple[av.Packet, float]]:
-    """From the first key frame on, each with its seconds since then."""
-    is_timed = not container.format.flags & _NO_TIMESTAMPS
-    step, deadline = 1 / nominal_fps(stream), time.monotonic() + seconds + TIMEOUT_SECONDS
-    origin, at, has_key_frame = None, -step, False
-    for packet in container.demux():
-        if not is_file and time.monotonic() > deadline:
-            return
-        is_picture = packet.stream_index == stream.index and packet.size
-        if not (is_picture and (has_key_frame := has_key_frame or packet.is_keyframe)):
-            continue
-        stamp = None if is_timed or is_file else time.monotonic()
-        if is_timed and packet.pts is not None and packet.time_base:
+@contextmanager
+def _stream_like(video: Video, path: Path) -> Iterator[Any]:
+    """Matroska cannot store a webcam's raw pictures, and NUT cannot store a rotation."""
+    original: Any = video.packet.stream
+    is_raw = video.connection.codec == "rawvideo"
+    with av.open(str(path), "w", "nut" if is_raw else "matroska") as output:
+        if is_raw:
+            size = {"width": original.width, "height": original.height}
+            rate = Fraction(video.connection.fps).limit_denominator(1001)
+            yield output.add_stream("rawvideo", rate, pix_fmt=original.pix_fmt, **size)
+        else:
+            yield output.add_stream_from_template(original, opaque=True)
+
+
+def _stored(video: Video, copy: av.VideoStream) -> list[av.Packet]:
+    """Raw pictures are laid out anew, as their rows may be padded or upside down."""
+    if video.connection.codec != "rawvideo":
+        return [video.packet]
+    frames = video.connection.decoder.decode(video.packet)
+    return [packet for frame in frames for packet in copy.encode(frame)]
+
+
+def _timed(packets: Packets, seconds: float) -> Iterator[tuple[Video, float]]:
+    """One connection from its first key frame on, each packet with its seconds since then."""
+    started = time.monotonic()
+    for first in packets:
+        if first.packet.is_keyframe:
+            break
+        if time.monotonic() - started > LONGEST_KEY_FRAME_SECONDS:
+            raise no_key_frame()
+    else:
+        return
+    connection = first.connection
+    deadline = time.monotonic() + seconds + 2 * connection.silence_limit
+    origin, at = None, -1 / connection.fps
+    for video in chain([first], packets):
+        packet, stamp = video.packet, None
+        if not (connection.has_timestamps or connection.is_recording):
+            stamp = time.monotonic()
+        elif connection.has_timestamps and packet.pts is not None and packet.time_base:
             stamp = float(packet.pts * packet.time_base)
-        if stamp is not None and origin is None:
-            origin = stamp - (at + step)
-        at = at + step if stamp is None or origin is None else stamp - origin
-        if at >= seconds:
+        at += 1 / connection.fps
+        if stamp is not None:
+            origin = stamp - at if origin is None else origin
+            at = stamp - origin
+        is_late = not connection.is_recording and time.monotonic() > deadline
+        if at >= seconds or is_late or video.connection is not connection:
             return
-        yield packet, at
+        yield video, at

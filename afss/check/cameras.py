@@ -15,7 +15,8 @@ from afss.engine.camera import Camera
 from afss.engine.errors import SourceError
 from afss.engine.feeds.batch import State
 from afss.engine.video.files import open_recording
-from afss.engine.video.receiver import TIMEOUT_SECONDS, Arrival, Receiver
+from afss.engine.video.receiver import Arrival, Receiver
+from afss.engine.video.streams.packets import LONGEST_KEY_FRAME_SECONDS, no_key_frame, no_picture
 
 _LISTEN_SECONDS = 3.0
 _AT_ONCE = 32
@@ -65,13 +66,13 @@ def _try(plan: PlannedCamera, costs: list[float]) -> str:
     fps = (len(known) - 1) / span if 0 < span < 10 * _LISTEN_SECONDS else connection.fps
     cost = spent / len(times) * fps
     costs.append(cost)
-    return f"{size} {connection.decoder.name} at {fps:.3g} fps; decoding takes {cost:.1%} of a core"
+    return f"{size} {connection.codec} at {fps:.3g} fps; decoding takes {cost:.1%} of a core"
 
 
 def _listen(camera: Camera) -> list[Arrival]:
     """The packets of one connection, from its first key frame."""
     arrivals: list[Arrival] = []
-    deadline = time.monotonic() + 2 * TIMEOUT_SECONDS
+    deadline = time.monotonic() + LONGEST_KEY_FRAME_SECONDS
     with closing(Receiver(camera.source, camera.fast_decode)) as receiver:
         while time.monotonic() < (arrivals[0].at + _LISTEN_SECONDS if arrivals else deadline):
             state = receiver.state
@@ -81,6 +82,9 @@ def _listen(camera: Camera) -> list[Arrival]:
                 raise SourceError(receiver.error)
             if state is State.FINISHED:
                 break
-    if not arrivals:
-        raise SourceError(f"{camera.source.label}: no key frame in {2 * TIMEOUT_SECONDS:g} s")
+        if not arrivals:
+            cause = (
+                no_key_frame() if receiver.waiting_for else no_picture(LONGEST_KEY_FRAME_SECONDS)
+            )
+            raise SourceError(f"{camera.source.label}: {cause}")
     return [arrival for arrival in arrivals if arrival.connection is arrivals[0].connection]

@@ -7,40 +7,27 @@ import random
 import threading
 import time
 from collections import deque
-from dataclasses import dataclass
-from pathlib import Path
+from contextlib import closing
+from math import inf
 from typing import NamedTuple
 
 import av
 
-from afss.engine.errors import SourceError, describe
+from afss.engine.errors import SourceError
 from afss.engine.feeds.batch import State
-from afss.engine.video.decoding import nominal_fps, pixel_aspect, video_stream
-from afss.engine.video.files import open_file
 from afss.engine.video.sources import Kind, Source
+from afss.engine.video.streams.causes import explain
+from afss.engine.video.streams.pacing import paced
+from afss.engine.video.streams.packets import Connection, Packets, no_picture
+from afss.engine.video.streams.reader import reader_of
 
-TIMEOUT_SECONDS = 10.0
 _FIRST_RETRY_SECONDS = 0.5
 _LONGEST_RETRY_SECONDS = 5.0
-# Cameras lock out a client that keeps sending a wrong password.
-_LOGIN_RETRY_SECONDS = 30.0
+# Most cameras send a key frame sooner, and then the wait is not worth a word.
+_USUAL_KEY_FRAME_SECONDS = 2.0
 _MAX_QUEUE_SECONDS = 4.0
 _MAX_QUEUE_BYTES = 64 << 20
 _MAX_QUEUE_PACKETS = 2000
-# These carry no timestamps, and FFmpeg makes some up.
-_UNTIMED_FORMATS = ("mpjpeg", "mjpeg", "jpeg_pipe", "image2", "image2pipe", "h264", "hevc")
-_QUICK_START = {"analyzeduration": "500000", "fpsprobesize": "0"}
-_LOGIN_ERRORS = (av.HTTPUnauthorizedError, av.HTTPForbiddenError)
-
-
-@dataclass(frozen=True, eq=False)
-class Connection:
-    """What decoding needs. None of it touches the container, which only its reader may do."""
-
-    decoder: av.VideoCodecContext
-    fps: float
-    pixel_aspect: float
-    has_timestamps: bool
 
 
 class Arrival(NamedTuple):
@@ -52,46 +39,36 @@ class Arrival(NamedTuple):
     """Packets that the queue had no room for, just before this one."""
 
 
-def open_live(source: Source) -> av.container.InputContainer:
-    if source.kind in (Kind.REPLAY, Kind.LOOP):
-        return open_file(Path(source.address))
-    options = _QUICK_START
-    if source.address.startswith("rtsp"):
-        options = {**options, "rtsp_transport": "tcp", "allowed_media_types": "video"}
-    return av.open(
-        source.address,
-        format="v4l2" if source.kind is Kind.WEBCAM else None,
-        options=options,
-        timeout=TIMEOUT_SECONDS,
-        metadata_errors="replace",
-    )
-
-
-def explain(error: Exception) -> str:
-    """The cause in a user's words. PyAV's own message holds the URL, password included."""
-    if isinstance(error, _LOGIN_ERRORS):
-        return "the user name or password was refused"
-    if isinstance(error, av.HTTPNotFoundError):
-        return "the server has no stream at this path"
-    if isinstance(error, TimeoutError | av.ExitError):
-        return f"no answer for {TIMEOUT_SECONDS:g} s"
-    if isinstance(error, av.FFmpegError):
-        return str(error.strerror)
-    return describe(error)
-
-
 class Receiver:
     def __init__(self, source: Source, fast_decode: bool | None) -> None:
         self._source, self._fast_decode = source, fast_decode
-        self.state = State.CONNECTING
-        self.error: str | None = None
+        self._is_file = source.kind in (Kind.REPLAY, Kind.LOOP)
+        self._state = State.CONNECTING
+        self._error: str | None = None
         self.waiting_for: str | None = None
         """What it lacks while it is connected and has nothing to give."""
+        self._heard_at, self._silence_limit = 0.0, inf
         self._queue: deque[Arrival] = deque()
         self._queued_bytes = 0
         self._changed = threading.Condition()
         self._closed = threading.Event()
         threading.Thread(target=self._stay_connected, name="receive", daemon=True).start()
+
+    @property
+    def state(self) -> State:
+        return State.OFFLINE if self._is_silent() else self._state
+
+    @property
+    def error(self) -> str | None:
+        """The cause of the latest outage."""
+        if self._is_silent():
+            self._error = f"{self._source.label}: {no_picture(self._silence_limit)}"
+        return self._error
+
+    def _is_silent(self) -> bool:
+        """Judged here and by the clock, as the thread that reads may be stuck in a read."""
+        is_overdue = time.monotonic() - self._heard_at > self._silence_limit
+        return self._state is State.RUNNING and is_overdue
 
     def close(self) -> None:
         """Returns at once. A blocked read ends at its deadline."""
@@ -110,67 +87,54 @@ class Receiver:
         return arrivals
 
     def _stay_connected(self) -> None:
+        connect = reader_of(self._source, self._fast_decode, self._closed, self._announce)
         retry = _FIRST_RETRY_SECONDS
         while not self._closed.is_set():
-            started, longest = time.monotonic(), _LONGEST_RETRY_SECONDS
+            started = time.monotonic()
             try:
-                with open_live(self._source) as container:
-                    is_recording = self._receive(container)
+                with closing(paced(connect(), self._closed)) as packets:
+                    is_recording = self._receive(packets)
                 if self._source.kind is Kind.LOOP:
                     continue
                 if is_recording:
-                    self.state = State.FINISHED
+                    self._state = State.FINISHED
                     return
                 cause = "the stream ended"
             except Exception as error:
-                # FFmpeg blames the data when a deadline ends an RTSP handshake.
-                never_opened = self.state is not State.RUNNING
-                is_mute = never_opened and time.monotonic() - started >= TIMEOUT_SECONDS
-                cause = explain(
-                    TimeoutError() if is_mute and isinstance(error, av.FFmpegError) else error
-                )
-                if isinstance(error, _LOGIN_ERRORS):
-                    longest = _LOGIN_RETRY_SECONDS
-            if self.state is State.RUNNING and time.monotonic() - started > longest:
+                cause = explain(error)
+            if self._state is State.RUNNING and time.monotonic() - started > _LONGEST_RETRY_SECONDS:
                 retry = _FIRST_RETRY_SECONDS
             self.waiting_for = None
-            self.error, self.state = f"{self._source.label}: {cause}", State.OFFLINE
+            self._error, self._state = f"{self._source.label}: {cause}", State.OFFLINE
             # The jitter keeps cameras that failed together from all returning at once.
             self._closed.wait(retry * random.uniform(0.8, 1))
-            retry = min(retry * 2, longest)
+            retry = min(retry * 2, _LONGEST_RETRY_SECONDS)
 
-    def _receive(self, container: av.container.InputContainer) -> bool:
+    def _announce(self, waiting_for: str) -> None:
+        """After an outage its cause says more, until there is a sign of video."""
+        if self._state is State.CONNECTING:
+            self.waiting_for = waiting_for
+
+    def _receive(self, packets: Packets) -> bool:
         """Queue packets until the stream ends. Returns whether it was a recording."""
-        stream = video_stream(container, self._fast_decode)
-        source, fps = self._source, nominal_fps(stream)
-        is_recording = source.kind in (Kind.REPLAY, Kind.LOOP) or (
-            source.address.startswith("http") and bool(container.duration)
-        )
-        has_timestamps = container.format.name not in _UNTIMED_FORMATS
-        connection = Connection(stream.codec_context, fps, pixel_aspect(stream), has_timestamps)
-        last_picture = due = time.monotonic()
-        has_key_frame = False
-        # Every stream is read, since sound would keep the read timeout from ever firing.
-        for packet in container.demux():
+        current: Connection | None = None
+        has_key_frame, joined_at = False, 0.0
+        for packet, connection in packets:
             now = time.monotonic()
             if self._closed.is_set():
                 break
-            if packet.stream_index != stream.index or not packet.size:
-                if now - last_picture > TIMEOUT_SECONDS:
-                    raise SourceError(f"no picture for {TIMEOUT_SECONDS:g} s")
-                continue
-            if is_recording:
-                self._closed.wait(due - now)
-                due += float(packet.duration * packet.time_base) if packet.duration else 1 / fps
-            last_picture = time.monotonic()
+            if connection is not current:
+                current, has_key_frame, joined_at = connection, False, now
             has_key_frame = has_key_frame or packet.is_keyframe
-            self.waiting_for = None if has_key_frame else "Waiting for a key frame"
             if has_key_frame:
-                self._push(packet, connection, last_picture)
-        if is_recording:
-            if not has_key_frame:
-                raise SourceError("it holds no picture")
-            self._closed.wait(due - time.monotonic())
+                self._heard_at, self.waiting_for = now, None
+                self._silence_limit = inf if self._is_file else connection.silence_limit
+                self._push(packet, connection, now)
+            elif now - joined_at > _USUAL_KEY_FRAME_SECONDS:
+                self.waiting_for = "Waiting for a key frame"
+        is_recording = current.is_recording if current else self._is_file
+        if is_recording and not has_key_frame:
+            raise SourceError("it holds no picture")
         return is_recording
 
     def _push(self, packet: av.Packet, connection: Connection, now: float) -> None:
@@ -187,5 +151,5 @@ class Receiver:
                 self._queued_bytes = 0
             queue.append(Arrival(packet, connection, now, lost))
             self._queued_bytes += packet.size
-            self.state = State.RUNNING
+            self._state = State.RUNNING
             self._changed.notify()

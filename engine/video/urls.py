@@ -1,11 +1,12 @@
 """Splits a camera's URL as people type it, and finds the secrets in it."""
 
 import re
+import string
 from ipaddress import ip_address
 from typing import NamedTuple
-from urllib.parse import quote, unquote_to_bytes
+from urllib.parse import quote, unquote_to_bytes, urljoin, urlsplit
 
-from afss.engine.errors import UsageError
+from afss.engine.errors import SourceError, UsageError
 from afss.engine.video.tokens import is_token
 
 _SCHEME = re.compile(r"([a-z][a-z0-9+.-]*)://", re.IGNORECASE)
@@ -27,6 +28,7 @@ _ANNOUNCED_TOKEN = re.compile(
 )
 _PIECE = re.compile(r"([^/;&=,?#]+?)(\.[a-z][a-z0-9]{1,4})?(?![^/;&=,?#])")
 _PIECE_WITH_AT = re.compile(r"[^/;&=,?#]*@[^/;&=,?#]*")
+_DEFAULT_PORTS = {"rtsp": 554, "rtsps": 322, "http": 80, "https": 443}
 _UNIFI_PORTS = (":7441", ":7447")
 
 
@@ -68,8 +70,45 @@ class Url(NamedTuple):
         return [piece[1] for piece in _PIECE.finditer(rest) if is_token(piece[1])]
 
     @property
-    def has_login_field(self) -> bool:
-        return bool(_PASSWORD_FIELD.search(self.path + self.query))
+    def credentials(self) -> str:
+        """Its login, wherever that is written. Empty if it has none."""
+        fields = _PASSWORD_FIELD.finditer(self.path + self.query)
+        return self.login + "".join(field[0] for field in fields)
+
+    @property
+    def target(self) -> str:
+        """The path and the query as a request carries them."""
+        rest = _PASSWORD_FIELD.sub(
+            lambda field: field[0].replace("#", "%23"), self.path + self.query
+        )
+        return quote(rest.partition("#")[0], safe=string.punctuation, errors="surrogateescape")
+
+    @property
+    def endpoint(self) -> tuple[str, int]:
+        """The host's name or address, and its port."""
+        parts = urlsplit(f"//{self.host}")
+        return parts.hostname or "", parts.port or _DEFAULT_PORTS[self.scheme]
+
+    @property
+    def is_encrypted(self) -> bool:
+        return self.scheme in ("https", "rtsps")
+
+    def joined(self, link: str) -> "Url":
+        """Where a server's link leads. The login goes along only to the same host."""
+        base = f"{self.scheme}://{self.host}{self.target}"
+        scheme, netloc, path, query, _ = urlsplit(urljoin(base, link))
+        login, _, host = netloc.rpartition("@")
+        url = Url(scheme, login, host, path, f"?{query}" if query else "")
+        if (
+            scheme[:4] != self.scheme[:4]
+            or scheme not in _DEFAULT_PORTS
+            or not _HOST.fullmatch(host)
+        ):
+            raise SourceError(
+                "it points to an address of another kind; give that one as the source"
+            )
+        is_same_host = url.endpoint[0] == self.endpoint[0]
+        return url._replace(login=self.login) if is_same_host and not login else url
 
     @property
     def former_path(self) -> str:
@@ -112,7 +151,7 @@ def split_url(text: str) -> Url:
 
 def _readings(scheme: str, rest: str) -> list[Url]:
     """With no login, and with a login that ends at each `@`, wherever a host can follow."""
-    readings = []
+    readings: list[Url] = []
     for end in (-1, *(at.start() for at in re.finditer("@", rest))):
         login = rest[: max(end, 0)]
         parts = _AFTER_LOGIN.match(rest, end + 1)
