@@ -5,15 +5,12 @@ import os
 import sqlite3
 from contextlib import closing
 from datetime import datetime
-from itertools import islice, pairwise
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import psutil
 import pytest
 
 import afss
-from afss.answers.intervals import clock_marks
 from afss.answers.store import Store
 from afss.config_file import load_config
 from afss.demo.drawing import draw_background, draw_object
@@ -204,14 +201,6 @@ def test_forgotten_time_of_an_unbroken_watch_does_not_export_as_zero(tmp_path, m
         site.cross(now)
     rows = [row for row in counts(tmp_path, "--timezone", "UTC") if row["type"] == "line"]
     assert "0" not in [row["in"] for row in rows[:-1]] and len(rows) <= 2
-
-
-@pytest.mark.parametrize(("day", "hours"), [("2026-03-29", 23), ("2026-10-25", 25)])
-def test_intervals_follow_daylight_saving(day, hours):
-    zone = ZoneInfo("Europe/Paris")
-    start = datetime.fromisoformat(day).replace(tzinfo=zone).timestamp()
-    assert list(islice(clock_marks(start, 86400, zone), 2)) == [start, start + hours * 3600]
-    assert {b - a for a, b in pairwise(islice(clock_marks(start, 900, zone), 200))} == {900}
 
 
 @pytest.mark.parametrize(

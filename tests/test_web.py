@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import socket
+import subprocess
 import threading
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -27,11 +28,14 @@ from afss.engine.video.sources import parse_source
 from afss.outputs.video import AnnotatedVideo, draw_tracks
 from afss.web.app import MAX_STREAMS
 from afss.web.event_log import MAX_EVENTS, EventLog
+from afss.web.peers import user_of
 from afss.web.server import serving
+from tests.answering import counts
 from tests.support import free_port, program, wait_for
 
 PASSWORD, TOKEN = "hunter2-secret", "a-token-of-enough-length"
 LINE = [[0.5, 0.0], [0.5, 1.0]]
+CORNER = [[0.0, 0.001], [0.001, 0.0]]
 CONFIG = """\
 # Our site
 model: {model}
@@ -189,6 +193,70 @@ def test_a_new_line_counts_streams_and_persists(site):
     for kept in ("# Our site", "# unnamed", "# The busy one", "${CAMERA_PASSWORD}", "# from the"):
         assert kept in text
     assert PASSWORD not in text
+
+
+def test_a_line_that_has_counted_nothing_has_series_at_zero(site):
+    site.api.put("/api/cameras/dead/lines/door", json=LINE).raise_for_status()
+    families = text_string_to_metric_families(site.api.get("/metrics").text)
+    crossings = next(family for family in families if family.name == "afss_line_crossings")
+    assert [s.value for s in crossings.samples if s.labels["camera"] == "dead"] == [0] * 6
+
+
+def test_a_line_keeps_its_counts_when_renamed_and_passes_none_on_when_deleted(site):
+    api, lines = site.api, "/api/cameras/plaza/lines"
+
+    def count(name):
+        totals = api.get("/api/cameras/plaza").json()["totals"]["lines"][name]
+        return sum(number for way in totals.values() for number in way.values())
+
+    api.put(f"{lines}/first", json=LINE).raise_for_status()
+    api.put(f"{lines}/taken", json=CORNER).raise_for_status()
+    before = wait_for(lambda: count("first"), "a crossing")
+    assert api.post(f"{lines}/first/rename", json={"name": "taken"}).status_code == 409
+    api.post(f"{lines}/first/rename", json={"name": "second"}).raise_for_status()
+    assert count("second") >= before
+    assert {"first", "second"} & set(load_config(site.path).cameras["plaza"].lines) == {"second"}
+    api.delete(f"{lines}/second").raise_for_status()
+    api.put(f"{lines}/second", json=CORNER).raise_for_status()
+    assert count("second") == 0
+    wait_for(lambda: "second #2" in str(counts("--config", site.path)), "the old history")
+
+
+def test_the_page_renames_a_line(site, browser):
+    site.api.put("/api/cameras/low/lines/old", json=LINE).raise_for_status()
+    browser.get(site.session.config.web.url)
+    find(browser, "[data-camera=low] .open").click()
+    find(browser, "#shapes [data-name=old] .edit").click()
+    find(browser, "#draft [name=shape]").send_keys("er\n")
+    find(browser, "#shapes [data-name=older]")
+    assert {"old", "older"} & set(load_config(site.path).cameras["low"].lines) == {"older"}
+
+
+@pytest.mark.skipif(os.geteuid(), reason="only root can act as another user")
+def test_another_user_of_the_machine_gets_only_health_and_metrics(site):
+    def status_for_nobody(request):
+        script = f'exec 3<>/dev/tcp/127.0.0.1/{site.port}; printf "$0" >&3; head -1 <&3'
+        request += " HTTP/1.1\\r\\nHost: localhost\\r\\n\\r\\n"
+        reply = subprocess.check_output(["bash", "-c", script, request], user=65534, cwd="/")
+        return int(reply.split()[1])
+
+    for request in ("GET /api/status", "GET /api/views", "DELETE /api/cameras/plaza"):
+        assert status_for_nobody(request) == 403
+    assert [status_for_nobody(f"GET {path}") for path in ("/healthz", "/metrics")] == [200, 200]
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "::1"])
+def test_a_connection_has_an_owner_only_while_it_is_open(host):
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, 0), family=family)
+    except OSError:
+        pytest.skip(f"this machine has no {host}")
+    with listener, socket.create_connection(server := listener.getsockname()[:2]) as connection:
+        client = connection.getsockname()[:2]
+        assert user_of(client, server) == os.geteuid()
+        connection.close()
+        assert user_of(client, server) is None
 
 
 def test_the_page_shows_pictures_and_draws_a_zone(site, browser):

@@ -28,11 +28,11 @@ _MIN_MOVING_PIXELS = 2
 _SCENE_CHANGE_SHARE = 0.4
 _RECENT_SAMPLES = 8
 _STILL_THERE_SHARE = 0.25
-_MIN_NOISE_SHARE = 0.02
+_MIN_NOISE_SHARE, _PLAIN_NOISE_SHARE = 0.02, 0.06
 _NOISE_GONE_FACTOR = 8
 
 # Between key frames, in grey levels of the typical part of the full-size picture.
-_SAME_LEVEL, _NOISY_LEVEL = 0.05, 0.8
+_SAME_LEVEL, _CLEAN_LEVEL, _NOISY_LEVEL = 0.05, 0.5, 0.8
 _QUIETER_FACTOR, _SETTLING_FACTOR = 0.6, 0.9
 _KEY_FRAME_SECONDS = 0.9
 _PAIRS_THAT_PROVE_NOISE, _PAIRS_TO_CLEAR, _PAIRS_TO_THAW = 3, 2, 5
@@ -112,9 +112,9 @@ class FreezeDetector:
         if is_at_rest:
             self._compare_at_rest(level, time)
         self._level = level
-        if level >= _NOISY_LEVEL:
+        if level >= _NOISY_LEVEL or self._noise() >= _PLAIN_NOISE_SHARE:
             self._noisy_pairs += 1
-        elif self._noisy_pairs < _PAIRS_THAT_PROVE_NOISE:
+        elif level < _CLEAN_LEVEL and self._noisy_pairs < _PAIRS_THAT_PROVE_NOISE:
             # Encoders make a drawn scene's key frames differ too, but only now and then.
             self._noisy_pairs = 0
 
