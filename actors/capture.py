@@ -3,16 +3,22 @@
 import pickle
 import threading
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Generator
 from contextlib import closing, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from afss.actors.link import Link, Meter, Stage, Watchdog
-from afss.actors.pool import DetectorPool, PoolClient
-from afss.actors.stage import START_UP, settle_in
+from afss.actors.estimator import WatchedEstimator
+from afss.actors.link import Link, Meter, Stage
+from afss.actors.pool import DetectorPool
+from afss.actors.pool_client import PoolClient
+from afss.actors.process import CrewSettings, settle_in
+from afss.actors.reports import Outbox, Report
+from afss.actors.scheduler import SchedulerCall
+from afss.actors.stage import START_UP
+from afss.actors.watchdog import LOAD_SECONDS, Watchdog
 from afss.engine.camera import Camera
 from afss.engine.cores import usable_cores
 from afss.engine.detectors.canvas import InputSizes
@@ -20,103 +26,60 @@ from afss.engine.errors import describe
 from afss.engine.feeds.batch import Batch, Condition, State
 from afss.engine.feeds.live import live_batches
 from afss.engine.feeds.recorded import recorded_batches
-from afss.engine.feeds.shedding import Shedder
+from afss.engine.feeds.shedding import ProcessShedder
 from afss.engine.feeds.turns import Turns
-from afss.engine.pipeline import Checkpoint, Outcome, Pipeline, Stages
+from afss.engine.pipeline import Checkpoint, Pipeline, Stages
+from afss.engine.stages.scheduling import Schedule, ScheduleRequest
 from afss.engine.video.runs import Sampler
+
+__all__ = ["CaptureActor", "Report", "Shared"]
 
 # Live cameras that may be at work besides one for each detector.
 _SPARE_TURNS = 4
-_MAX_UNCOLLECTED = 32
-_COLLECT_SECONDS = 0.25
+# An estimator that was taken for hung may be only slow, so each new try gets twice as long.
+_MAX_DOUBLINGS = 2
 _PAUSE_CHECK_SECONDS = 0.1
 _LIVE_GATHER_SECONDS, _FILE_GATHER_SECONDS = 0.05, 0.3
 
 
 class Shared(NamedTuple):
-    """The actors that a node's cameras share."""
+    """The actors that a node's cameras share, besides the detectors."""
 
     scheduler: Stage
-    detectors: list[Stage]
     warp: Stage
 
 
-@dataclass(slots=True)
-class Report:
-    camera: str
-    condition: Condition
-    outcome: Outcome | None = None
-    cpu_seconds: dict[str, float] = field(default_factory=dict)
-
-
-class Outbox:
-    """Reports wait here for the driver. A camera with too many waits too."""
-
-    def __init__(self) -> None:
-        self._reports: list[Report] = []
-        self._counts: Counter[str] = Counter()
-        self._due = 0.0
-        self._changed = threading.Condition()
-
-    def put(self, report: Report, may_wait: float) -> None:
-        """Reports that may wait travel together, which saves calls."""
-        with self._changed:
-            self._changed.wait_for(lambda: self._counts[report.camera] < _MAX_UNCOLLECTED)
-            self._counts[report.camera] += 1
-            is_full = self._counts[report.camera] == _MAX_UNCOLLECTED
-            due = time.monotonic() + (0 if is_full else may_wait)
-            self._reports.append(report)
-            if due < self._due or len(self._reports) == 1:
-                self._due = due
-                self._changed.notify_all()
-
-    def take(self) -> list[Report]:
-        with self._changed:
-            self._changed.wait_for(lambda: self._reports, _COLLECT_SECONDS)
-            while self._reports and (wait := self._due - time.monotonic()) > 0:
-                self._changed.wait(wait)
-            reports, self._reports = self._reports, []
-            self._counts.clear()
-            self._changed.notify_all()
-        # Only a camera's latest checkpoint is of use, and they are most of the bytes.
-        latest = {report.camera: report.outcome for report in reports if report.outcome}
-        for report in reports:
-            if report.outcome and report.outcome is not latest[report.camera]:
-                report.outcome = replace(
-                    report.outcome, checkpoint=latest[report.camera].checkpoint
-                )
-        return reports
-
-
 class CaptureActor:
-    def __init__(self, shared: Shared, sizes: InputSizes, start_seconds: float) -> None:
-        settle_in()
+    def __init__(self, settings: CrewSettings, shared: Shared, sizes: InputSizes) -> None:
+        self._forwarder, self._watchdog = settle_in(settings), Watchdog()
         self._sizes = sizes
-        self._link = partial(Link, watchdog=Watchdog(), start_seconds=start_seconds)
-        self._scheduler = self._link("scheduler", shared.scheduler)
-        self._warp = self._link("warp", shared.warp)
-        self._pool = DetectorPool([self._link("detector", stage) for stage in shared.detectors])
+        self._link = partial(Link, watchdog=self._watchdog, forwarder=self._forwarder)
+        self._scheduler, self._warp = self._link(shared.scheduler), self._link(shared.warp)
+        self._pool = DetectorPool(settings.folder / "detectors")
+        self._detector_cores = 0.0
         self._outbox = Outbox()
         self._start_up = [time.process_time()]
-        self._turns = Turns(len(shared.detectors) + _SPARE_TURNS)
-        self._shedder = Shedder()
+        self._turns = Turns(_SPARE_TURNS)
+        self._shedder = ProcessShedder()
         self._stops: dict[str, threading.Event] = {}
         self._updates: dict[str, Camera] = {}
         self._watched_until: dict[str, float] = {}
         self._are_recordings_paused = False
 
-    def start(self, name: str, pickled: bytes, checkpoint: Checkpoint, tracker: Stage) -> None:
-        # Had Ray unpickled the camera, nobody would hear of a part that cannot be imported here.
-        try:
-            camera: Camera = pickle.loads(pickled)
-        except Exception as error:
-            failure = Condition(State.FAILED, f"an actor cannot load its parts: {describe(error)}")
-            self._outbox.put(Report(name, failure), may_wait=0)
-            return
-        self._updates.pop(camera.name, None)
-        stop = self._stops[camera.name] = threading.Event()
-        arguments = camera, checkpoint, self._link("tracker", tracker), stop
-        threading.Thread(target=self._serve, args=arguments, name=camera.name, daemon=True).start()
+    def add_detectors(self, stages: list[Stage], detector_cores: float) -> None:
+        """`detector_cores` is the live cameras' budget from now on."""
+        self._pool.add([self._link(stage) for stage in stages])
+        self._turns.add(len(stages))
+        self._detector_cores = detector_cores
+
+    def start(
+        self, name: str, pickled: bytes, checkpoint: Checkpoint, tracker: Stage, crashes: int
+    ) -> None:
+        """`crashes` counts the capture actors that have ended since the camera made progress."""
+        self._updates.pop(name, None)
+        stop = self._stops[name] = threading.Event()
+        arguments = name, pickled, checkpoint, self._link(tracker), crashes, stop
+        threading.Thread(target=self._serve, args=arguments, name=name, daemon=True).start()
 
     def stop(self, names: list[str]) -> None:
         for name in names:
@@ -134,17 +97,43 @@ class CaptureActor:
         self._are_recordings_paused = is_paused
 
     def collect(self) -> bytes:
-        """The reports so far. It always returns soon, so silence means that the actor is frozen."""
-        return pickle.dumps(self._outbox.take(), protocol=5)
+        """The reports so far. It always returns soon, so silence means that the actor is frozen.
+
+        The notices are taken last, so that none comes later than the report that it explains.
+        """
+        return pickle.dumps((self._outbox.take(), self._forwarder.take()), protocol=5)
 
     def _serve(
-        self, camera: Camera, checkpoint: Checkpoint, tracker: Link, stop: threading.Event
+        self,
+        name: str,
+        pickled: bytes,
+        checkpoint: Checkpoint,
+        tracker: Link,
+        crashes: int,
+        stop: threading.Event,
     ) -> None:
+        # Had Ray unpickled the camera, nobody would hear of a part that cannot be imported here.
+        try:
+            camera: Camera = pickle.loads(pickled)
+        except BaseException as error:
+            cause = f"an actor cannot load its parts: {self._explain(name, error)}"
+            last = Report(name, Condition(State.FAILED, cause))
+        else:
+            limit = LOAD_SECONDS * 2 ** min(crashes, _MAX_DOUBLINGS)
+            estimator = WatchedEstimator(camera, limit, self._watchdog, self._forwarder)
+            last = self._run(replace(camera, estimator=estimator), checkpoint, tracker, stop)
+        del self._stops[name]
+        self._outbox.put(last, may_wait=0)
+
+    def _run(
+        self, camera: Camera, checkpoint: Checkpoint, tracker: Link, stop: threading.Event
+    ) -> Report:
+        """Returns the camera's last report."""
         meter: Meter = defaultdict(float)
         with suppress(IndexError):
             meter[START_UP] = self._start_up.pop()
         stages = Stages(
-            partial(self._scheduler.call, meter=meter),
+            partial(self._schedule, meter=meter),
             PoolClient(self._pool, meter, camera.source.is_live),
             partial(self._warp.call, meter=meter),
             partial(tracker.call, meter=meter),
@@ -159,14 +148,30 @@ class CaptureActor:
             self._follow(camera, self._batches(camera, checkpoint), pipeline, meter, stop)
             if stop.is_set():
                 end.state = State.STOPPED
-        except Exception as error:
-            end = Condition(State.FAILED, describe(error))
+        # An estimator's `sys.exit` would end this thread with no last report.
+        except BaseException as error:
+            end = Condition(State.FAILED, self._explain(camera.name, error))
         try:
             outcome = pipeline.flush()
         except Exception as error:
-            end = Condition(State.FAILED, end.error or describe(error))
-        del self._stops[camera.name]
-        self._outbox.put(Report(camera.name, end, outcome), may_wait=0)
+            cause = self._explain(camera.name, error)
+            end = Condition(State.FAILED, end.error or cause)
+        return Report(camera.name, end, outcome)
+
+    def _explain(self, camera: str, error: BaseException) -> str:
+        """Returns one line, and sends the traceback on its own way."""
+        self._forwarder.send_traceback(f"{camera}: an exception was raised in capture:", error)
+        return describe(error)
+
+    def _schedule(self, request: ScheduleRequest, meter: Meter) -> Schedule:
+        usage = request.usage
+        lateness = self._shedder.lateness(usage.camera, usage.priority) if usage else None
+        call = SchedulerCall(request, self._detector_cores, lateness)
+        schedule: Schedule
+        schedule, standing = self._scheduler.call(call, meter)
+        if usage:
+            self._shedder.follow(usage.camera, standing)
+        return schedule
 
     def _batches(self, camera: Camera, checkpoint: Checkpoint) -> Generator[Batch]:
         sampler = Sampler(camera, self._sizes.long_side)

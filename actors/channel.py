@@ -53,10 +53,22 @@ def serve(address: str, answer: Callable[[bytes], bytes]) -> NoReturn:
                 end.close()
 
 
+def peer_pid(connection: Connection) -> int:
+    with socket.fromfd(connection.fileno(), socket.AF_UNIX, socket.SOCK_STREAM) as peer:
+        # The copy shares its mode with the original, and a default timeout has just changed it.
+        peer.setblocking(True)
+        return _credentials(peer)[0]
+
+
+def _credentials(peer: socket.socket) -> tuple[int, ...]:
+    """The other end's process, user and group."""
+    packed = peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+    return _CREDENTIALS.unpack(packed)
+
+
 def _trusted(peer: socket.socket) -> Connection:
     """Messages are pickles and an abstract address has no permissions, so each end checks."""
-    packed = peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
-    _, user, _ = _CREDENTIALS.unpack(packed)
+    _, user, _ = _credentials(peer)
     if user != os.geteuid():
         raise PermissionError("the other end belongs to another user")
     # A user's part may have set a default timeout, which `Connection` cannot work with.

@@ -21,7 +21,6 @@ from unittest import mock
 import psutil
 from filelock import FileLock, Timeout
 
-from afss.actors.stage import REAL_HOME
 from afss.engine import privacy
 from afss.engine.cores import usable_cores
 from afss.engine.errors import AfssError, describe
@@ -33,12 +32,15 @@ from ray._private import ray_constants, services  # noqa: E402
 from ray._private.node import Node  # noqa: E402
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]  # noqa: E402
 
+from afss.actors.process import REAL_HOME  # noqa: E402
+
 _FOLDER_PREFIX = "afss-ray-"
 # Ray puts its sockets in the folder, and a socket's path is short.
 _MAX_TEMP_ROOT_LENGTH = 24
 _OBJECT_STORE_BYTES = 512 << 20
 _MAX_LOG_FILES = 1000
 _TIDY_SECONDS = 600.0
+_NEVER = 2**31 - 1
 _DAEMONS = ("gcs_server", "raylet")
 # The usage reporter, the autoscaler and the log forwarder cost 150 MB, and have no switch.
 _UNUSED_DAEMONS: tuple[Any, ...] = ("start_api_server", "start_monitor", "start_log_monitor")
@@ -74,6 +76,11 @@ _SYSTEM_CONFIG = {
     "raylet_report_resources_period_milliseconds": 1000,
     "gcs_pull_resource_loads_period_milliseconds": 10000,
     "kill_idle_workers_interval_ms": 2000,
+    # On one machine a dead process closes its sockets. A silent one was only suspended.
+    "health_check_failure_threshold": _NEVER,
+    "grpc_keepalive_timeout_ms": _NEVER,
+    "grpc_client_keepalive_timeout_ms": _NEVER,
+    "subscriber_timeout_ms": _NEVER,
 }
 
 

@@ -1,6 +1,6 @@
 """The actors on one node. A camera's pixels never leave its crew."""
 
-import time
+import secrets
 from dataclasses import dataclass, field
 from functools import cache
 from math import ceil
@@ -12,11 +12,16 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from afss.actors import channel
 from afss.actors.capture import CaptureActor, Shared
+from afss.actors.clock import AwakeClock
 from afss.actors.detector import DetectorActor
-from afss.actors.link import FREEZE_SECONDS, Stage
+from afss.actors.link import Stage
+from afss.actors.process import CrewSettings
+from afss.actors.relay import log_levels
 from afss.actors.scheduler import SchedulerActor
+from afss.actors.stage import StageActor
 from afss.actors.tracker import TrackerActor
 from afss.actors.warp import WarpActor
+from afss.actors.watchdog import FREEZE_SECONDS, LOAD_SECONDS
 from afss.engine.detectors.canvas import InputSizes
 
 # The rest of the cores goes to decoding and tracking.
@@ -24,6 +29,8 @@ _DETECTOR_SHARE = 0.6
 # The Python part of capture holds one lock, which this many cores of decoding would saturate.
 _CORES_PER_CAPTURE = 3
 _START_SECONDS_PER_ACTOR = 2.0
+# Even one file keeps this many detectors busy.
+_DETECTORS_FOR_FEW_CAMERAS = 4
 
 
 class Node(NamedTuple):
@@ -52,13 +59,14 @@ class Capture:
     actor: ActorHandle[Any]
     pending: "ray.ObjectRef[bytes]"
     deadline: float
+    """For its next answer, on the supervisor's `AwakeClock`."""
     is_quarantine: bool
     cameras: set[str] = field(default_factory=set)
     are_recordings_paused: bool = False
 
-    def ask_again(self) -> None:
+    def ask_again(self, now: float) -> None:
         self.pending = self.actor.collect.remote()
-        self.deadline = time.monotonic() + FREEZE_SECONDS
+        self.deadline = now + FREEZE_SECONDS
 
     def pause_recordings(self, is_paused: bool) -> None:
         if is_paused != self.are_recordings_paused:
@@ -74,25 +82,43 @@ class Crew:
         sizes: InputSizes,
         camera_count: int,
         detector_count: int | None,
+        clock: AwakeClock,
     ) -> None:
-        self.node, self._sizes = node, sizes
-        self._cores = cores = max(node.cores, 1)
-        detector_count = detector_count or min(cores, max(camera_count, 4))
-        self._start_seconds = FREEZE_SECONDS + _START_SECONDS_PER_ACTOR * (camera_count + 5) / cores
-        self._shared = Shared(
-            detectors=[self._stage(DetectorActor, model) for _ in range(detector_count)],
-            scheduler=self._stage(
-                SchedulerActor, min(_DETECTOR_SHARE * cores, 0.85 * detector_count)
-            ),
-            warp=self._stage(WarpActor),
-        )
+        """`detector_count` fixes the pool's size, which otherwise follows the cameras'."""
+        self.node, self._model, self._sizes, self._clock = node, model, sizes, clock
+        self._cores = max(node.cores, 1)
+        self._settings = CrewSettings(secrets.token_hex(8), log_levels())
+        self._fixed_detector_count = detector_count
         self.captures: list[Capture] = []
+        self._detectors: list[Stage] = []
         self._trackers: dict[str, Stage] = {}
         self._spare_trackers: list[Stage] = []
+        self._most_cameras = 0
+        self.grow_for(camera_count)
+        self._shared = Shared(self._stage(SchedulerActor), self._stage(WarpActor))
 
     @property
     def camera_count(self) -> int:
         return len(self._trackers)
+
+    @property
+    def _detector_cores(self) -> float:
+        return min(_DETECTOR_SHARE * self._cores, 0.85 * len(self._detectors))
+
+    @property
+    def _start_seconds(self) -> float:
+        """How long an actor may take to start, when all start at once."""
+        return LOAD_SECONDS + _START_SECONDS_PER_ACTOR * (self._most_cameras + 5) / self._cores
+
+    def grow_for(self, camera_count: int) -> None:
+        """Enlarge the pool, and with it the budget, to what this many cameras start with."""
+        self._most_cameras = max(self._most_cameras, camera_count)
+        useful = min(self._cores, max(self._most_cameras, _DETECTORS_FOR_FEW_CAMERAS))
+        missing = (self._fixed_detector_count or useful) - len(self._detectors)
+        if added := [self._stage(DetectorActor, self._model) for _ in range(missing)]:
+            self._detectors += added
+            for capture in self.captures:
+                capture.actor.add_detectors.remote(added, self._detector_cores)
 
     def tracker_for(self, camera: str) -> Stage:
         """Trackers keep nothing between calls, so a finished file's serves the next."""
@@ -112,36 +138,36 @@ class Crew:
         is_full = not quarantine and len(fitting) >= ceil(self._cores / _CORES_PER_CAPTURE)
         if idlest and (is_full or not idlest.cameras):
             return idlest
-        actor = self._spawn(
-            CaptureActor, self._shared, self._sizes, self._start_seconds, restarts=0
-        )
-        deadline = time.monotonic() + self._start_seconds
+        actor = self._spawn(CaptureActor, self._shared, self._sizes, restarts=0)
+        actor.add_detectors.remote(self._detectors, self._detector_cores)
+        deadline = self._clock.now() + self._start_seconds
         self.captures.append(Capture(actor, actor.collect.remote(), deadline, quarantine))
         return self.captures[-1]
 
     def disband(self) -> None:
-        shared = [self._shared.scheduler, self._shared.warp, *self._shared.detectors]
+        shared = [*self._shared, *self._detectors]
         trackers = [*self._trackers.values(), *self._spare_trackers]
         members: list[Capture | Stage] = [*self.captures, *shared, *trackers]
         for member in members:
             ray.kill(member.actor)
 
-    def _stage(self, role: type, *setup: object) -> Stage:
+    def _stage(self, kind: type[StageActor], *setup: object) -> Stage:
         """The set-up goes with the task, as Ray cannot promise large arguments to a restart."""
-        stage = Stage(self._spawn(role, restarts=-1), channel.new_address())
+        actor = self._spawn(kind, restarts=-1)
+        stage = Stage(kind.role, actor, channel.new_address(), self._start_seconds)
         stage.actor.serve.options(max_task_retries=-1).remote(stage.address, *setup)
         return stage
 
-    def _spawn(self, role: type, *arguments: object, restarts: int) -> ActorHandle[Any]:
-        options = _remote(role).options(
+    def _spawn(self, kind: type, *arguments: object, restarts: int) -> ActorHandle[Any]:
+        options = _remote(kind).options(
             num_cpus=0,
             max_restarts=restarts,
             enable_task_events=False,
             scheduling_strategy=NodeAffinitySchedulingStrategy(self.node.id, soft=False),
         )
-        return options.remote(*arguments)
+        return options.remote(self._settings, *arguments)
 
 
 @cache
-def _remote(role: type) -> Any:
-    return ray.remote(role)
+def _remote(kind: type) -> Any:
+    return ray.remote(kind)

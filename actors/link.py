@@ -1,26 +1,27 @@
 """Calls to a stage actor that outlast its death or its freezing."""
 
 import pickle
-import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
 from math import inf
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
+import psutil
 import ray
 from ray.actor import ActorHandle
 
 from afss.actors import channel
+from afss.actors.forwarding import Forwarder
 from afss.actors.stage import START_UP, Answer
+from afss.actors.watchdog import FREEZE_SECONDS, Patience, Watchdog
 from afss.engine.errors import AfssError
 
-FREEZE_SECONDS = 12.0
 _MAX_CRASHES = 8
 _RETRY_SECONDS = 0.05
-_WATCH_SECONDS = 0.5
 
 Meter = defaultdict[str, float]
 """CPU seconds of real work by role. What a thread spends on calls is taken off its own role."""
@@ -31,76 +32,115 @@ class StageError(AfssError):
 
 
 class StageCrashError(AfssError):
-    """The actor died or froze during the call."""
+    """The actor died during the call."""
+
+
+class StageFreezeError(StageCrashError):
+    """The actor was killed, as it did not answer."""
 
 
 class Stage(NamedTuple):
     """A stage actor, and the address at which it answers."""
 
+    role: str
     actor: ActorHandle[Any]
     address: str
+    start_seconds: float
+    """How long it may take to start, and then to give its first answer."""
+
+
+@dataclass(slots=True)
+class _Wait:
+    since: float
+    pid: int | None = None
+    """The process that has the call. None until one listens."""
 
 
 class Link:
     """Shared by the threads of one capture actor."""
 
-    def __init__(self, role: str, stage: Stage, watchdog: "Watchdog", start_seconds: float) -> None:
-        self._role, self._stage, self._watchdog = role, stage, watchdog
-        self._patience = FREEZE_SECONDS
-        self._allowance = start_seconds - FREEZE_SECONDS
+    def __init__(self, stage: Stage, watchdog: Watchdog, forwarder: Forwarder) -> None:
+        self._stage, self._watchdog, self._forwarder = stage, watchdog, forwarder
+        self._patience = Patience(stage.start_seconds)
         self._heard_at = -inf
-        self._idle: deque[Connection] = deque()
+        self._idle: deque[tuple[Connection, int]] = deque()
+        self._answering_pid = self._killed_pid = self._crashed_pid = 0
 
     def call(self, request: object, meter: Meter) -> Any:
         """Repeat the call until it is answered. Stages are functions, so that is safe."""
         for _ in range(_MAX_CRASHES):
             try:
                 return self.call_once(request, meter)
-            except StageCrashError:
-                continue
-        raise StageCrashError(f"the {self._role} crashed {_MAX_CRASHES} times on the same frames")
+            except StageCrashError as error:
+                cause = error
+        raise StageCrashError(f"{cause} {_MAX_CRASHES} times on the same frames")
 
     def call_once(self, request: object, meter: Meter) -> Any:
-        cpu_before = time.thread_time()
-        with self._watchdog.watching(self):
-            connection = self._send(pickle.dumps(request, protocol=5))
+        role, cpu_before = self._stage.role, time.thread_time()
+        wait = _Wait(self._watchdog.clock.now())
+        with self._watchdog.watching(partial(self._kill_if_frozen, wait)):
+            connection, pid = self._send(pickle.dumps(request, protocol=5), wait)
             try:
                 message = connection.recv_bytes()
             except (EOFError, OSError):
-                raise StageCrashError(f"the {self._role} crashed or froze") from None
-        self._idle.append(connection)
-        self._heard_at, self._allowance = time.monotonic(), 0
+                raise self._failure_of(pid) from None
+        self._idle.append((connection, pid))
+        now = self._watchdog.clock.now()
+        self._patience.note_answer(self._silence(wait, now), pid != self._answering_pid)
+        self._heard_at, self._answering_pid = now, pid
         answer: Answer = pickle.loads(message)
         meter["capture"] -= time.thread_time() - cpu_before
-        meter[START_UP if answer.is_first else self._role] += answer.cpu_seconds
-        # A slow model earns more patience, so that it is never taken for a frozen one.
-        if not answer.is_first:
-            self._patience = max(self._patience, 4 * answer.cpu_seconds)
+        meter[START_UP if answer.is_first else role] += answer.cpu_seconds
         if answer.error is not None:
-            raise StageError(f"the {self._role} failed: {answer.error}")
+            raise StageError(f"the {role} failed: {answer.error}")
         return answer.reply
 
     def wait_until_ready(self) -> None:
-        with self._watchdog.watching(self):
+        wait = _Wait(self._watchdog.clock.now())
+        with self._watchdog.watching(partial(self._kill_if_frozen, wait)):
             self._connect().close()
 
-    def kill_if_frozen(self, waiting_since: float) -> None:
-        """An actor is frozen if it answers nobody. One with a long queue is only busy."""
-        now = time.monotonic()
-        if now - max(waiting_since, self._heard_at) >= self._patience + self._allowance:
-            self._heard_at, self._allowance = now, 2 * self._allowance + FREEZE_SECONDS / 2
-            ray.kill(self._stage.actor, no_restart=False)
+    def _silence(self, wait: _Wait, now: float) -> float:
+        """An actor is frozen only if it answers nobody. One with a long queue is busy."""
+        return now - max(wait.since, self._heard_at)
 
-    def _send(self, message: bytes) -> Connection:
+    def _kill_if_frozen(self, wait: _Wait, now: float) -> None:
+        silence, pid = self._silence(wait, now), wait.pid
+        if silence < FREEZE_SECONDS:
+            return
+        if not (pid and _is_stopped(pid)):
+            limit = self._patience.limit(is_first=pid != self._answering_pid)
+            if silence < limit:
+                return
+            self._patience.note_kill(limit)
+        self._heard_at, self._killed_pid = now, pid or 0
+        self._forwarder.warn(
+            f"The {self._stage.role} gave no answer for {int(silence)} s, so it is killed"
+        )
+        ray.kill(self._stage.actor, no_restart=False)
+
+    def _failure_of(self, pid: int) -> StageCrashError:
+        if pid == self._killed_pid:
+            return StageFreezeError(f"the {self._stage.role} froze")
+        # Every camera that was waiting for it comes here.
+        if pid != self._crashed_pid:
+            self._crashed_pid = pid
+            self._forwarder.warn(f"The {self._stage.role} crashed")
+        return StageCrashError(f"the {self._stage.role} crashed")
+
+    def _send(self, message: bytes, wait: _Wait) -> tuple[Connection, int]:
         """An actor that died before it had the message was not killed by it."""
         while True:
             try:
-                connection = self._idle.pop()
+                connection, pid = self._idle.pop()
             except IndexError:
+                wait.pid = None
                 connection = self._connect()
+                wait.since, pid = self._watchdog.clock.now(), channel.peer_pid(connection)
+            wait.pid = pid
             with suppress(ConnectionError):
                 connection.send_bytes(message)
-                return connection
+                return connection, pid
 
     def _connect(self) -> Connection:
         while True:
@@ -109,23 +149,8 @@ class Link:
             time.sleep(_RETRY_SECONDS)
 
 
-class Watchdog:
-    """Calls block without a deadline. Killing a frozen actor is what ends them."""
-
-    def __init__(self) -> None:
-        self._waits: dict[int, tuple[Link, float]] = {}
-        threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
-
-    @contextmanager
-    def watching(self, link: Link) -> Iterator[None]:
-        self._waits[threading.get_ident()] = link, time.monotonic()
-        try:
-            yield
-        finally:
-            del self._waits[threading.get_ident()]
-
-    def _watch(self) -> None:
-        while True:
-            time.sleep(_WATCH_SECONDS)
-            for link, since in self._waits.copy().values():
-                link.kill_if_frozen(since)
+def _is_stopped(pid: int) -> bool:
+    """By a signal. Such a process is not slow, and earns no patience."""
+    with suppress(psutil.Error):
+        return psutil.Process(pid).status() == psutil.STATUS_STOPPED
+    return False

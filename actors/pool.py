@@ -1,126 +1,97 @@
-"""Shares the detectors among the cameras, and keeps a frame that kills them from doing harm."""
+"""Shares a node's detectors among the cameras of all its capture actors."""
 
-import queue
-import re
+import fcntl
+import os
 import threading
-import time
-from collections import defaultdict
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from contextlib import contextmanager
+from pathlib import Path
 
-from afss.actors.link import Link, Meter, StageCrashError, StageError
-from afss.actors.stage import START_UP
-from afss.engine.errors import ModelError
+from afss.actors.link import Link, Meter, StageCrashError
+from afss.engine.feeds.turns import Turns
 from afss.engine.stages.detecting import DetectRequest, Looks
 
-_CANVASES_PER_CALL = 5
-_TRIES_PER_CANVAS = 3
-_MAX_FAILURES_IN_A_ROW = 3
-_REST_SECONDS, _LONGEST_REST_SECONDS = 2.0, 60.0
-_NUMBERS = re.compile(r"0x[0-9a-f]+|[0-9]+")
+_RETRY_SECONDS = 0.005
 
 
 class DetectorPool:
-    """One call at a time goes to each detector, so that a crash points to its cause."""
+    """One call at a time goes to each detector, so that a crash points to its cause.
 
-    def __init__(self, links: list[Link]) -> None:
-        self._free: queue.SimpleQueue[Link] = queue.SimpleQueue()
-        self.threads = ThreadPoolExecutor(len(links), "detect")
-        for link in links:
-            self._return_when_ready(link)
+    Capture actors agree on who has which by locking the bytes of one file. That takes no call,
+    and the kernel frees the locks of one that dies.
+    """
+
+    def __init__(self, lock_file: Path) -> None:
+        self._locks = os.open(lock_file, os.O_RDWR | os.O_CREAT, 0o600)
+        self._links: dict[int, Link] = {}
+        """By their byte in the file. Byte 0 is held by the capture actor that is next in line."""
+        self._unused: list[int] = []
+        """Those that are ready, and that this process is not using."""
+        self._changed = threading.Condition()
+        self._line = Turns(1)
+        self._has_ready = threading.Event()
+        self.threads = ThreadPoolExecutor(1, "detect")
+
+    def __len__(self) -> int:
+        return len(self._links)
+
+    def add(self, links: list[Link]) -> None:
+        """Every capture actor must add the same detectors in the same order."""
+        for byte, link in enumerate(links, len(self._links) + 1):
+            self._links[byte] = link
+            self._release_when_ready(byte)
+        self.threads = ThreadPoolExecutor(len(self._links), "detect")
 
     def wait_until_ready(self) -> None:
-        self._free.put(self._free.get())
+        self._has_ready.wait()
 
-    def call(self, request: DetectRequest, meter: Meter) -> Looks:
-        link = self._free.get()
+    def call(self, request: DetectRequest, meter: Meter) -> list[Looks]:
+        """A look at each of the first canvases, and at least one."""
+        byte, release = self._acquire(), self._release
         try:
-            looks: Looks = link.call_once(request, meter)
+            done: list[Looks] = self._links[byte].call_once(request, meter)
+            return done
         except StageCrashError:
-            self._return_when_ready(link)
+            release = self._release_when_ready
             raise
-        except StageError:
-            self._free.put(link)
-            raise
-        self._free.put(link)
-        return looks
+        finally:
+            release(byte)
 
-    def _return_when_ready(self, link: Link) -> None:
+    def _acquire(self) -> int:
+        with self._line, self._next_in_line(), self._changed:
+            while not (byte := next(filter(self._try_lock, self._unused), None)):
+                # Nothing wakes this thread when another process lets go of a detector.
+                self._changed.wait(_RETRY_SECONDS if self._unused else None)
+            self._unused.remove(byte)
+            return byte
+
+    @contextmanager
+    def _next_in_line(self) -> Iterator[None]:
+        """Without this, a busy capture actor would hand its detectors on to its own cameras."""
+        fcntl.lockf(self._locks, fcntl.LOCK_EX, 1, 0)
+        try:
+            yield
+        finally:
+            fcntl.lockf(self._locks, fcntl.LOCK_UN, 1, 0)
+
+    def _try_lock(self, byte: int) -> bool:
+        try:
+            fcntl.lockf(self._locks, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, byte)
+        except BlockingIOError:
+            return False
+        return True
+
+    def _release(self, byte: int) -> None:
+        fcntl.lockf(self._locks, fcntl.LOCK_UN, 1, byte)
+        with self._changed:
+            self._unused.append(byte)
+            self._changed.notify()
+
+    def _release_when_ready(self, byte: int) -> None:
         def wait() -> None:
-            link.wait_until_ready()
-            self._free.put(link)
+            self._links[byte].wait_until_ready()
+            self._release(byte)
+            self._has_ready.set()
 
         threading.Thread(target=wait, name="await-detector", daemon=True).start()
-
-
-class PoolClient:
-    """One camera's way to the pool. A canvas that fails again and again is left undetected."""
-
-    def __init__(self, pool: DetectorPool, meter: Meter, is_live: bool) -> None:
-        self._pool, self._meter, self._is_live = pool, meter, is_live
-        self._failures = self._crashes = 0
-        self._cause = ""
-        self._has_worked = False
-        self._rests_until = 0.0
-
-    def __call__(self, request: DetectRequest) -> Looks:
-        canvases = request.canvases
-        parts = [
-            request._replace(canvases=canvases[start : start + _CANVASES_PER_CALL])
-            for start in range(0, len(canvases), _CANVASES_PER_CALL)
-        ]
-        if len(parts) == 1 or (self._is_live and self._failures):
-            return self._detect(request, self._meter)
-        # `map` keeps the order, whichever detector answers first.
-        meter: Meter = defaultdict(float)
-        looks = _joined(list(self._pool.threads.map(partial(self._detect, meter=meter), parts)))
-        for role in ("detector", START_UP):
-            self._meter[role] += meter[role]
-        return looks
-
-    def _detect(self, request: DetectRequest, meter: Meter) -> Looks:
-        count = len(request.canvases)
-        if time.monotonic() < self._rests_until:
-            return self._undetected(count)
-        # A live camera that is failing spends one call on finding out whether it still is.
-        is_on_trial = self._is_live and self._failures > 0
-        if count == 1 or not is_on_trial:
-            for _ in range(1 if count > 1 or is_on_trial else _TRIES_PER_CANVAS):
-                try:
-                    looks = self._pool.call(request, meter)
-                except (StageError, StageCrashError) as error:
-                    failure = error
-                else:
-                    self._failures, self._crashes, self._has_worked = 0, 0, True
-                    return looks
-        if count > 1:
-            singles = [request._replace(canvases=[canvas]) for canvas in request.canvases]
-            return _joined([self._detect(single, meter) for single in singles])
-        self._note(failure)
-        return self._undetected(1)
-
-    def _note(self, failure: StageError | StageCrashError) -> None:
-        # A message with a counter or an address in it would be news to the log at every try.
-        if not self._failures or _NUMBERS.sub("", str(failure)) != _NUMBERS.sub("", self._cause):
-            self._cause = str(failure)
-        self._failures += 1
-        if self._is_live:
-            rest = _REST_SECONDS
-            if isinstance(failure, StageCrashError):
-                # Otherwise a camera whose every frame kills a detector would starve the others.
-                rest = min(rest * 2**self._crashes, _LONGEST_REST_SECONDS)
-                self._crashes += rest < _LONGEST_REST_SECONDS
-            self._rests_until = time.monotonic() + rest
-        elif self._failures >= (10 if self._has_worked else 1) * _MAX_FAILURES_IN_A_ROW:
-            raise ModelError(f"{failure}, on {self._failures} frames in a row")
-
-    def _undetected(self, count: int) -> Looks:
-        return Looks([None] * count, 0.0, f"{self._cause}; a frame went without detection")
-
-
-def _joined(parts: list[Looks]) -> Looks:
-    return Looks(
-        [look for part in parts for look in part.looks],
-        sum(part.seconds for part in parts),
-        next((part.error for part in parts if part.error), None),
-    )

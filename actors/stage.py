@@ -3,14 +3,15 @@
 import os
 import pickle
 import time
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
+
+import ray
 
 from afss.actors import channel
-from afss.engine import privacy
+from afss.actors.process import CrewSettings, settle_in
 from afss.engine.errors import describe
 
 START_UP = "start-up"
-REAL_HOME = "AFSS_REAL_HOME"
 
 
 class Answer(NamedTuple):
@@ -21,23 +22,23 @@ class Answer(NamedTuple):
     """Then `cpu_seconds` is all that the process has spent, which was on starting up."""
 
 
-def settle_in() -> None:
-    """Ray's daemons need a private home, but users' code and the model cache need the real one."""
-    if REAL_HOME in os.environ:
-        os.environ["HOME"] = os.environ[REAL_HOME]
-    privacy.silence_libraries()
-
-
 class StageActor:
-    def __init__(self) -> None:
-        settle_in()
+    role: ClassVar[str]
+
+    def __init__(self, settings: CrewSettings) -> None:
+        self._forwarder = settle_in(settings)
         self._is_first = True
+        self._is_restarted = ray.get_runtime_context().was_current_actor_reconstructed
+        if self._is_restarted:
+            self._forwarder.warn(f"The {self.role} was restarted")
 
     def serve(self, address: str, *setup: Any) -> None:
         """The actor's one Ray task. It never returns, and Ray repeats it after each restart."""
         try:
             self._set_up(*setup)
             channel.serve(address, self._answer)
+        except Exception as error:
+            self._forwarder.send_traceback(f"The {self.role} cannot serve:", error)
         finally:
             # Ray would leave a living actor with nothing to do, but restarts a dead one.
             os._exit(1)
@@ -47,15 +48,21 @@ class StageActor:
 
     def _answer(self, message: bytes) -> bytes:
         started = time.thread_time()
+        # A part may call `sys.exit`, or return what cannot be pickled.
         try:
             request = pickle.loads(message)
             started = time.thread_time()
-            reply, error = self._work(request), None
-        except Exception as problem:
-            reply, error = None, describe(problem)
-        is_first, self._is_first = self._is_first, False
-        spent = time.process_time() if is_first else time.thread_time() - started
-        return pickle.dumps(Answer(reply, error, spent, is_first), protocol=5)
+            return self._packed(self._work(request), None, started)
+        except BaseException as error:
+            self._forwarder.send_traceback(f"The {self.role} raised an exception:", error)
+            return self._packed(None, describe(error), started)
+        finally:
+            self._is_first = False
+            self._forwarder.flush()
+
+    def _packed(self, reply: Any, error: str | None, started: float) -> bytes:
+        spent = time.process_time() if self._is_first else time.thread_time() - started
+        return pickle.dumps(Answer(reply, error, spent, self._is_first), protocol=5)
 
     def _work(self, request: Any) -> Any:
         raise NotImplementedError

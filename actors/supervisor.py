@@ -2,19 +2,23 @@
 
 import pickle
 import time
-from dataclasses import dataclass
+from contextlib import suppress
 
 import cloudpickle
 import ray
 from ray.exceptions import RayError
 
-from afss.actors.capture import Report
+from afss.actors.clock import AwakeClock
 from afss.actors.cluster import Cluster
 from afss.actors.crew import Capture, Crew, Node, living_nodes
+from afss.actors.posting import Posting
+from afss.actors.relay import Relay
+from afss.actors.reports import Report
 from afss.engine.camera import Camera
 from afss.engine.detectors.model import Model
 from afss.engine.feeds.batch import Condition, State
 from afss.engine.pipeline import Checkpoint
+from afss.engine.redaction import Redactor
 
 _POLL_SECONDS = 0.3
 _NODE_CHECK_SECONDS = 2.0
@@ -22,22 +26,6 @@ _RESTART_SECONDS = 5.0
 # Counted since the camera last made progress.
 _CRASHES_BEFORE_QUARANTINE = 3
 _CRASHES_BEFORE_FAILURE = 6
-
-
-@dataclass(eq=False)
-class Posting:
-    """A camera, and all that is needed to resume it elsewhere."""
-
-    camera: Camera
-    checkpoint: Checkpoint
-    last_id: int
-    crew: Crew | None = None
-    capture: Capture | None = None
-    has_results: bool = False
-    is_stopping: bool = False
-    crashes: int = 0
-    not_before: float = 0.0
-    complaint: str | None = None
 
 
 class Supervisor:
@@ -55,6 +43,8 @@ class Supervisor:
         self._postings: dict[str, Posting] = {}
         self._reports: list[Report] = []
         self._are_recordings_paused = False
+        self._clock, self._redactor = AwakeClock(), Redactor()
+        self._relay = Relay(self._redactor)
 
     @property
     def is_busy(self) -> bool:
@@ -62,6 +52,7 @@ class Supervisor:
 
     def add(self, camera: Camera, last_frame: int = 0, last_id: int = 0) -> None:
         """Frames and IDs go on from the given numbers."""
+        self._redactor.learn(camera.source)
         checkpoint = Checkpoint.initial(camera, last_frame, last_id)
         self._postings[camera.name] = Posting(camera, checkpoint, last_id)
 
@@ -105,47 +96,56 @@ class Supervisor:
         ready, _ = ray.wait(pending, timeout=_POLL_SECONDS)
         if ready and len(pending) > 1:
             ready, _ = ray.wait(pending, num_returns=len(pending), timeout=0)
+        now = self._clock.now()
         for crew, capture in captures:
             if capture.pending in ready:
                 self._collect(crew, capture)
-            elif time.monotonic() > capture.deadline:
-                self._replace(crew, capture)
+            elif now > capture.deadline:
+                self._replace(crew, capture, "gave no answer in time, so it is killed")
         reports, self._reports = self._reports, []
         return reports
 
     def close(self) -> None:
         for crew in self._crews.values():
+            for capture in crew.captures:
+                # One capture actor may have taken the notices that belong to another's last report.
+                with suppress(RayError):
+                    self._relay.show(pickle.loads(ray.get(capture.pending, timeout=0))[1])
             crew.disband()
+        self._relay.sum_up()
 
     def _collect(self, crew: Crew, capture: Capture) -> None:
         try:
-            reports = pickle.loads(ray.get(capture.pending))
+            reports, notices = pickle.loads(ray.get(capture.pending))
         except RayError:
-            self._replace(crew, capture)
+            self._replace(crew, capture, "crashed")
             return
-        capture.ask_again()
+        capture.ask_again(self._clock.now())
+        self._relay.show(notices)
         for report in reports:
             self._accept(report)
 
     def _accept(self, report: Report) -> None:
-        posting, condition = self._postings[report.camera], report.condition
+        posting, condition, outcome = (
+            self._postings[report.camera],
+            report.condition,
+            report.outcome,
+        )
+        # These two may quote a user's exception.
+        if condition.state is State.FAILED and condition.error:
+            condition.error = self._redactor.redacted(condition.error)
+        if outcome and outcome.detector_error:
+            outcome.detector_error = self._redactor.redacted(outcome.detector_error)
+        if outcome:
+            posting.note(outcome)
+        report.condition = posting.as_reported(condition)
         self._reports.append(report)
-        if outcome := report.outcome:
-            posting.checkpoint, posting.crashes = outcome.checkpoint, 0
-            posting.last_id = max([posting.last_id, *outcome.settled.ids])
-            posting.has_results |= bool(outcome.settled.moments)
-        if not condition.state.is_final:
-            return
-        self._unplace(posting)
-        has_worked = posting.camera.source.is_live and posting.has_results
-        if condition.state is State.FAILED and has_worked and not posting.is_stopping:
-            # A live camera is never given up. Its state may be at fault, so it starts afresh.
-            condition.state = State.OFFLINE
-            last_frame = posting.checkpoint.frame
-            posting.checkpoint = Checkpoint.initial(posting.camera, last_frame, posting.last_id)
-            posting.not_before = time.monotonic() + _RESTART_SECONDS
-        else:
-            del self._postings[report.camera]
+        if condition.state.is_final:
+            self._unplace(posting)
+            if condition.state is State.FAILED and posting.try_again(condition.error):
+                condition.state = State.OFFLINE
+            else:
+                del self._postings[report.camera]
 
     def _unplace(self, posting: Posting) -> None:
         if posting.capture:
@@ -154,8 +154,10 @@ class Supervisor:
             posting.crew.release(posting.camera.name)
         posting.crew = posting.capture = None
 
-    def _replace(self, crew: Crew, capture: Capture) -> None:
+    def _replace(self, crew: Crew, capture: Capture, fate: str) -> None:
         """Take a dead or frozen capture actor's cameras back, to be placed again."""
+        names = ", ".join(sorted(capture.cameras)) or "none"
+        self._relay.warn(f"A capture actor {fate}. Its cameras move to another: {names}")
         ray.kill(capture.actor)
         crew.captures.remove(capture)
         self._nodes_checked_at = 0.0
@@ -165,8 +167,8 @@ class Supervisor:
             posting.crashes += 1
             if posting.is_stopping:
                 self._accept(Report(name, Condition(State.STOPPED)))
-            elif posting.crashes >= _CRASHES_BEFORE_FAILURE and not posting.camera.source.is_live:
-                cause = f"reading {posting.camera.source.label} crashes the decoder"
+            elif posting.crashes >= _CRASHES_BEFORE_FAILURE:
+                cause = f"reading {posting.camera.source.label} crashes the decoder or estimator"
                 self._accept(Report(name, Condition(State.FAILED, cause)))
             else:
                 posting.not_before = time.monotonic() + min(posting.crashes - 1, _RESTART_SECONDS)
@@ -181,7 +183,7 @@ class Supervisor:
         for node_id in self._crews.keys() - self._nodes.keys():
             crew = self._crews.pop(node_id)
             for capture in list(crew.captures):
-                self._replace(crew, capture)
+                self._replace(crew, capture, "was lost with its Ray node")
             crew.disband()
 
     def _place_cameras(self) -> None:
@@ -225,12 +227,17 @@ class Supervisor:
         if node.id not in self._crews:
             live = sum(other.camera.source.is_live for other in self._postings.values())
             count = live + min(len(self._postings) - live, self._parallel_files)
-            self._crews[node.id] = Crew(node, self._model, self._sizes, count, self._detectors)
+            self._crews[node.id] = Crew(
+                node, self._model, self._sizes, count, self._detectors, self._clock
+            )
         crew = posting.crew = self._crews[node.id]
+        crew.grow_for(crew.camera_count + 1)
         capture = posting.capture = crew.capture_for(posting.crashes >= _CRASHES_BEFORE_QUARANTINE)
         capture.cameras.add(posting.camera.name)
         capture.pause_recordings(self._are_recordings_paused)
         tracker = crew.tracker_for(posting.camera.name)
         camera = cloudpickle.dumps(posting.camera)
-        capture.actor.start.remote(posting.camera.name, camera, posting.checkpoint, tracker)
+        capture.actor.start.remote(
+            posting.camera.name, camera, posting.checkpoint, tracker, posting.crashes
+        )
         posting.complaint = None

@@ -5,5 +5,7 @@ from afss.engine.stages.tracking import Tracked, TrackRequest, track
 
 
 class TrackerActor(StageActor):
+    role = "tracker"
+
     def _work(self, request: TrackRequest) -> Tracked:
         return track(request)

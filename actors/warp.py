@@ -5,5 +5,7 @@ from afss.engine.stages.warping import Warped, WarpRequest, warp
 
 
 class WarpActor(StageActor):
+    role = "warp"
+
     def _work(self, request: WarpRequest) -> Warped:
         return warp(request)

@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 import afss
-from afss.bench.usage import ROLES
+from afss.actors.watchdog import FREEZE_SECONDS
+from afss.bench.usage import ROLES, role_of
 from afss.demo.scenes import SCENES, write_video
-from tests.parts import CrashesOnRed, DemoDetector, HangsOnce
+from tests.parts import CrashesOnRed, DemoDetector, HangsOnce, Waits
 from tests.rtsp import rtsp_server
 from tests.support import (
     AFSS,
@@ -28,7 +29,7 @@ from tests.support import (
 @pytest.mark.usefixtures("running_ray")
 class TestInOneRay:
     def test_files_end_with_the_same_results_whichever_actors_are_killed(
-        self, tmp_path, demo_model
+        self, tmp_path, demo_model, caplog
     ):
         video = tmp_path / "long.mp4"
         write_video(video, (image for image, _ in SCENES["mixed"].frames(20)))
@@ -45,6 +46,8 @@ class TestInOneRay:
         assert not victims
         assert [result.frame for result in results] == list(range(1, 501))
         assert results == expected
+        assert "A capture actor crashed" in caplog.text
+        assert all(f"The {role} was restarted" in caplog.text for role in ROLES[1:])
 
     @pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP])
     def test_a_live_camera_outlasts_a_blow_to_each_kind_of_actor(
@@ -68,15 +71,28 @@ class TestInOneRay:
         assert len(first_seen) >= SCENES["medium"].objects
         assert_no_id_returns(records)
 
-    def test_l8_a_detector_that_hangs_is_replaced(self, tmp_path, demo_model, scene_videos):
+    def test_a_detector_that_hangs_is_replaced_and_the_user_is_told(
+        self, tmp_path, demo_model, scene_videos, caplog, capsys
+    ):
         trigger = tmp_path / "hang"
         trigger.touch()
+        detector = HangsOnce(str(trigger), after=60)
         run = afss.track(
-            scene_videos["low"], detector=HangsOnce(str(trigger)), ray={"detectors": 1}
+            scene_videos["low"], detector=detector, preset="full", ray={"detectors": 1}
         )
-        results = list(run)
-        assert not trigger.exists()
-        assert len(results) == 150 and results[0].action == "FULL" and results[0].tracks
+        assert [result.action for result in run] == ["FULL"] * 150
+        assert "about to hang" in capsys.readouterr().out
+        assert "The detector gave no answer for" in caplog.text
+
+    def test_a_detector_that_waits_seconds_for_each_frame_is_left_to_work(self, tmp_path, caplog):
+        write_video(tmp_path / "short.mp4", (image for image, _ in SCENES["low"].frames(0.6)))
+        # By then it has shown itself quick, and a call of five such frames outlasts the limit.
+        detector = Waits([0] * 10 + [3] * 5)
+        results = afss.track(
+            tmp_path / "short.mp4", detector=detector, preset="full", ray={"detectors": 1}
+        )
+        assert [result.action for result in results] == ["FULL"] * 15
+        assert not caplog.text
 
     def test_a_frame_that_always_crashes_the_detector_costs_only_its_own_detection(
         self, tmp_path, demo_model, scene_videos
@@ -92,7 +108,7 @@ class TestInOneRay:
         actions = [result.action for result in results if result.camera == "poisoned"]
         assert actions == ["FULL"] * 12 + ["WARP"] + ["FULL"] * 12
 
-    def test_l1_a_detector_slower_than_the_camera_costs_looks_first_and_lag_stays_flat(
+    def test_a_detector_slower_than_the_camera_costs_looks_first_and_lag_stays_flat(
         self, demo_model, scene_videos, caplog
     ):
         slow = {"detector": DemoDetector(delay=0.15), "ray": {"detectors": 1}, "preset": "full"}
@@ -169,6 +185,24 @@ def test_after_sigkill_no_process_remains_and_a_restart_carries_on(service):
         {t["id"] for r in part for t in r["tracks"]} for part in (earlier, records[len(earlier) :])
     )
     assert old and new and not old & new
+
+
+def test_no_actor_is_killed_for_a_suspension_of_every_process(service, tmp_path):
+    start, tracks = service
+    with start() as process:
+        members = [process, *process.children(recursive=True)]
+        actors = [member for member in members if role_of(member)]
+        for member in members:
+            member.suspend()
+        time.sleep(FREEZE_SECONDS + 3)
+        before = len(read_lines(tracks))
+        # Those that time the others wake first, and find every answer overdue.
+        for member in sorted(members, key=lambda member: role_of(member) is not None):
+            member.resume()
+            time.sleep(0.1)
+        wait_for(lambda: len(read_lines(tracks)) > before + 50, "more results")
+        assert len(actors) >= len(ROLES) and all(map(is_alive, actors))
+    assert "killed" not in (tmp_path / "log").read_text()
 
 
 @pytest.mark.parametrize("daemon", ["raylet", "gcs_server"])

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import pytest
 
 from afss.engine.feeds.batch import Shedding, State
-from afss.engine.feeds.shedding import Shedder
+from afss.engine.feeds.shedding import NodeShedder, ProcessShedder, Shedder
 from afss.engine.feeds.turns import Turns
 from afss.engine.video import receiver
 from afss.engine.video.sources import Kind, Source
@@ -65,6 +65,27 @@ def test_one_stall_is_soon_forgotten(shedder):
     assert not levels(shedder)[Shedding.DECODING]
     simulate(shedder, 40, 101, 10)
     assert levels(shedder) == {Shedding.NOTHING: 20}
+
+
+def test_cameras_shed_in_one_order_whichever_process_reads_them():
+    node, important, ordinary = NodeShedder(), ProcessShedder(), ProcessShedder()
+    cameras = [(important, f"gate{n}", 5.0) for n in range(4)]
+    cameras += [(ordinary, f"yard{n}", 1.0) for n in range(4)]
+    seen = []
+    with ExitStack() as members:
+        for process, name, priority in cameras:
+            members.enter_context(process.member(name, priority))
+        for step in range(1000):
+            process, name, priority = cameras[step % len(cameras)]
+            # Only the important ones are late, and it is still the others that give way.
+            process.report(1.2 if process is important else 0.2, step / 10)
+            standing = node.standing_after(process.lateness(name, priority), step / 10)
+            process.follow(name, standing)
+            seen.append([own.level_of(*camera) for own, *camera in cameras])
+    assert [Shedding.NOTHING] * 4 + [Shedding.FRAMES] * 4 in seen
+    for levels_now in seen:
+        if Shedding.NOTHING in levels_now[4:]:
+            assert set(levels_now[:4]) == {Shedding.NOTHING}
 
 
 def test_a_camera_that_returns_at_once_cannot_overtake_one_that_waits():

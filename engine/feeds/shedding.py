@@ -1,9 +1,12 @@
 """Decides what live cameras give up when the box cannot keep pace."""
 
 import threading
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from statistics import fmean
+from typing import NamedTuple
 
 from afss.engine.feeds.batch import Shedding
 
@@ -13,6 +16,26 @@ _STRETCH_LAG, _SHEDDING_LAG = 0.1, 0.5
 _RETREAT_PER_SECOND, _MAX_ADVANCE_PER_SECOND = 0.05, 0.6
 # One long stall, as when an actor restarts, is no overload.
 _MAX_STEP_SECONDS = 0.5
+_FORGET_SECONDS = 60.0
+_MAX_UNSENT_LAGS = 100
+
+
+class Lateness(NamedTuple):
+    """What a camera tells its node."""
+
+    camera: str
+    priority: float
+    lags: list[float]
+    """Of any cameras of its process, since the node last heard from one."""
+
+
+class Standing(NamedTuple):
+    """The node's reply."""
+
+    stretch: float
+    strain: float
+    place: float
+    """From 0 for the camera that sheds first, to 1."""
 
 
 @dataclass(slots=True)
@@ -30,7 +53,7 @@ class _Dial:
 
 
 class Shedder:
-    """Shared by a process's cameras. It sheds one camera at a time, and no more than it must."""
+    """It sheds one camera at a time, and no more than it must."""
 
     def __init__(self) -> None:
         self._stretch = _Dial(_STRETCH_LAG, limit=1)
@@ -56,9 +79,7 @@ class Shedder:
 
     def level_of(self, name: str, priority: float) -> Shedding:
         """The lowest priority sheds first, and no camera is two levels worse off than another."""
-        with self._lock:
-            place = (self._members.index((priority, name)) + 0.5) / len(self._members)
-        return _LEVELS[int(self._strain.value + 1 - place)]
+        return _LEVELS[int(self._strain.value + 1 - self._place_of(name, priority))]
 
     def report(self, lag: float, now: float) -> None:
         with self._lock:
@@ -66,3 +87,64 @@ class Shedder:
             self._updated_at = now
             self._stretch.turn(lag, seconds)
             self._strain.turn(lag, seconds)
+
+    def _place_of(self, name: str, priority: float) -> float:
+        with self._lock:
+            return (self._members.index((priority, name)) + 0.5) / len(self._members)
+
+
+class NodeShedder(Shedder):
+    """The one that decides, for the cameras of all processes. Silent ones lose their place."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._heard_at: dict[tuple[float, str], float] = {}
+        self._listed_at = 0.0
+
+    def standing_after(self, lateness: Lateness, now: float) -> Standing:
+        member = lateness.priority, lateness.camera
+        is_new = member not in self._heard_at
+        self._heard_at[member] = now
+        if is_new or now - self._listed_at > _FORGET_SECONDS:
+            heard = self._heard_at.items()
+            self._heard_at = {other: at for other, at in heard if now - at < _FORGET_SECONDS}
+            self._members, self._listed_at = sorted(self._heard_at), now
+        if lateness.lags:
+            self.report(fmean(lateness.lags), now)
+        place = self._place_of(lateness.camera, lateness.priority)
+        return Standing(self._stretch.value, self._strain.value, place)
+
+
+class ProcessShedder(Shedder):
+    """Shared by a process's cameras. It follows the node's, and goes on alone between replies."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._unsent: deque[float] = deque(maxlen=_MAX_UNSENT_LAGS)
+        self._places: dict[str, float] = {}
+
+    @contextmanager
+    def member(self, name: str, priority: float) -> Iterator[None]:
+        try:
+            with super().member(name, priority):
+                yield
+        finally:
+            self._places.pop(name, None)
+
+    def report(self, lag: float, now: float) -> None:
+        super().report(lag, now)
+        with self._lock:
+            self._unsent.append(lag)
+
+    def lateness(self, name: str, priority: float) -> Lateness:
+        with self._lock:
+            lags = list(self._unsent)
+            self._unsent.clear()
+        return Lateness(name, priority, lags)
+
+    def follow(self, name: str, standing: Standing) -> None:
+        with self._lock:
+            self._stretch.value, self._strain.value, self._places[name] = standing
+
+    def _place_of(self, name: str, priority: float) -> float:
+        return self._places.get(name) or super()._place_of(name, priority)

@@ -21,8 +21,11 @@ class Turns:
         granted.wait()
 
     def __exit__(self, *error: object) -> None:
+        self.add(1)
+
+    def add(self, count: int) -> None:
         with self._lock:
-            if self._waiting:
+            self._free += count
+            while self._free and self._waiting:
+                self._free -= 1
                 self._waiting.popleft().set()
-            else:
-                self._free += 1

@@ -27,7 +27,7 @@ class Budget:
     """Raises the price of a look while the detector is overspent or the cameras fall behind."""
 
     def __init__(self, detector_cores: float) -> None:
-        self._cores = detector_cores
+        self.cores = detector_cores
         self.price = 1.0
         self.floor_seconds = FLOOR_SECONDS
         self._reports: dict[str, tuple[float, Usage]] = {}
@@ -59,12 +59,12 @@ class Budget:
             for name, report in self._reports.items()
             if now - report[0] < _FORGET_SECONDS
         }
-        self._load += 0.5 * (self._spent / elapsed / self._cores - self._load)
+        self._load += 0.5 * (self._spent / elapsed / self.cores - self._load)
         self._spent, self._reviewed_at = 0.0, now
         lag = median(usage.lag for _, usage in self._reports.values())
         pressure = max(self._load, lag / _TOLERATED_LAG)
         step = min(pressure**0.5, 3.0) if pressure > 1 else max(pressure**0.5, 0.9)
         self.price = min(max(self.price * step, 1.0), _MAX_PRICE)
         self.floor_seconds = max(
-            FLOOR_SECONDS, len(self._reports) * self._look_seconds / self._cores
+            FLOOR_SECONDS, len(self._reports) * self._look_seconds / self.cores
         )
