@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that help is quick."""
 
+import re
 import sys
 from typing import Annotated
 
@@ -47,7 +48,17 @@ for command in (demo, run, train, counts, check, bench):
     app.command()(command)
 
 
+def _hide_secrets() -> None:
+    """Every user of the machine can read a command line, and a camera's URL may hold a secret."""
+    shown = [re.sub(r"://.*", "://***", word, flags=re.DOTALL) for word in sys.orig_argv]
+    if shown != sys.orig_argv:
+        from setproctitle import setproctitle
+
+        setproctitle(" ".join(shown).encode(errors="replace").decode())
+
+
 def main() -> None:
+    _hide_secrets()
     try:
         app(prog_name="afss")
     except AfssError as error:

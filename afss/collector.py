@@ -76,8 +76,8 @@ class Collector:
                 delivery = session.answers.delivery
                 supervisor.pause_recordings(delivery.is_backed_up or self._handover.is_backed_up)
                 self._step()
-                if stuck := delivery.stuck:
-                    stuck = None if any(s.is_live for s in session.cameras.values()) else stuck
+                if delivery.stuck and {s.is_live for s in session.cameras.values()} == {False}:
+                    stuck = delivery.stuck
             self._wind_down()
             if stuck:
                 raise AfssError(stuck)

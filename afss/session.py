@@ -67,6 +67,9 @@ class Session:
             for error in status.errors:
                 log.error("%s: %s", status.name, error)
         self.model = model_for(config, self.plans.values(), progress)
+        if config.ray.address and self.model.is_checked_int8:
+            in_fp32 = config.model_copy(update={"precision": "fp32"})
+            self.model = self.model.or_else(model_for(in_fp32, self.plans.values(), progress))
         self.running: dict[str, Camera] = {
             name: plan.for_model(self.model)
             for name, plan in self.plans.items()
@@ -234,6 +237,8 @@ class Session:
             "lines of events.jsonl": files.unrecorded if files else 0,
         }
         lost = ", ".join(f"{number} {what}" for what, number in numbers.items() if number)
+        if not (lost or self.storage_error) and (events := self.answers.lost_events):
+            return f"{events} events were not delivered; give `out` or `events.dir` to keep them"
         if not lost:
             return self.storage_error
         return f"{lost} were not saved: {self.storage_error or 'the disk was full for a time'}"

@@ -12,8 +12,8 @@ OUTAGE_SECONDS = 5.0
 # A gap of the first length is unwatched if it is unusual for the camera, and of the second always.
 _SHORT_GAP_SECONDS, _LONG_GAP_SECONDS = 1.0, 3.0
 _UNUSUAL_FACTOR = 3.0
-# Above the half second of `MIN_COUNTING_FPS`, so that one late frame is no gap.
-_MAX_DROPPED_SECONDS = 0.75
+# A little above the half second of `MIN_COUNTING_FPS`, as frames are never evenly spaced.
+_MAX_DROPPED_SECONDS = 0.6
 _STEPS_KEPT = 5
 
 

@@ -5,7 +5,7 @@
 #   afss run --config examples/zones_to_mqtt.yaml
 #   mosquitto_sub -v -t 'afss/+/events/#'
 #
-# Add --web to draw the zones on the picture. docs/events.md covers logins and TLS.
+# Add --web to draw the zones on the picture. docs/delivery.md covers logins and TLS.
 classes: [person, car]
 
 cameras:

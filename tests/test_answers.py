@@ -20,7 +20,7 @@ from afss.engine.errors import AfssError, UsageError
 from afss.engine.feeds.batch import State
 from afss.outputs.disk import Retention
 from tests.answering import SHAPES, Site, counts, receiver, running
-from tests.support import read_lines, require, wait_for
+from tests.support import free_port, read_lines, require, wait_for
 
 NOON = datetime.fromisoformat("2026-03-01T12:00Z").timestamp()
 
@@ -291,6 +291,15 @@ def test_a_real_run_counts_the_truth_once_though_its_actors_are_killed(tmp_path,
             assert (out / "road" / record["snapshot"]).read_bytes() == event.snapshot
     rows = [row for row in counts(out, "--interval", "20s") if row["name"] == "middle"]
     assert [(row["in"], row["out"]) for row in rows] == [("0", "1"), ("1", "0")] * 3
+
+
+def test_a_recordings_events_that_are_neither_delivered_nor_stored_fail_the_run(
+    demo_model, scene_videos, monkeypatch
+):
+    monkeypatch.setattr("afss.answers.hub._FINISH_SECONDS", 0)
+    events = {"webhook": f"http://127.0.0.1:{free_port()}/"}
+    with pytest.raises(AfssError, match="events were not delivered"):
+        list(afss.track(scene_videos["static"], model=demo_model, events=events))
 
 
 def test_results_convert_to_supervision():

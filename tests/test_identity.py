@@ -202,3 +202,10 @@ def test_a_zones_class_is_tracked_and_the_other_shapes_count_what_they_did():
     planned = plan_cameras(settings)[0].for_model(MODEL)
     assert planned.classes == (0, 1)
     assert (planned.layout.lines[0].classes, planned.layout.zones[0].classes) == ((0,), (1,))
+
+
+def test_a_config_that_is_renamed_keeps_its_totals_and_a_copy_starts_its_own(config, tmp_path):
+    crossed(config(), 2)
+    assert crossed(config("copy.yaml")) == 0
+    moved = (tmp_path / "site.yaml").rename(tmp_path / "shop.yaml")
+    assert crossed(moved, 1) == 3 == exported("--config", moved)["gate", "door"]

@@ -164,6 +164,7 @@ def test_l6_the_password_is_in_no_log_and_no_result(site):
     ray_folder = Path(raylet.environ()["HOME"])
     files = [path for top in (ray_folder, site.out) for path in top.rglob("*") if path.is_file()]
     assert any("raylet" in path.name for path in files)
+    files += [Path(f"/proc/{p.pid}/cmdline") for p in (site.process, *site.process.children())]
     for path in [site.log, *files]:
         content = path.read_bytes()
         assert b"p@ss" not in content and b"p%40ss" not in content, path

@@ -200,14 +200,15 @@ class _Table:
                 amounts = {row[:3]: Amount(*row[3:]) for row in sums}
                 when = [_as_text(self._name), *self._describe(start, end)]
                 for kind, name, shape in self._shapes:
-                    share = round(min(watched[shape].get(index, 0) / (end - start), 1.0), 3)
-                    is_watched = watched[shape].get(index, 0) > 0
+                    share = min(watched[shape].get(index, 0) / (end - start), 1.0)
+                    # Only an interval that was not watched at all reads as zero.
+                    share = max(round(share, 3), 0.001) if share else 0.0
                     for class_name in sorted(classes[shape]) or [""]:
                         came, went = (
                             amounts.get((shape, measure, class_name), Amount())
                             for measure in _MEASURES[kind]
                         )
-                        is_known = is_watched or came.number or went.number
+                        is_known = share or came.number or went.number
                         numbers = [came.number, went.number] if is_known else ["", ""]
                         has_dwell = kind == "zone" and went.number
                         dwell = round(went.dwell / went.number, 3) if has_dwell else ""

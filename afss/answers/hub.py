@@ -59,6 +59,8 @@ class Answers:
         self.files = config.output.dir and EventFiles(config.output.dir, config.output)
         self.delivery = Delivery(config)
         self._started: list[Outbox] = []
+        self.lost_events = 0
+        """Of recordings that ran to their end: those neither delivered nor stored."""
         place = store_place(config, [camera for camera, _ in cameras])
         self.folder = place and place.folder
         """Where totals and undelivered events are kept."""
@@ -186,6 +188,7 @@ class Answers:
             if left := len(outbox.waiting()):
                 fate = f"wait in {self.folder} for the next run" if is_saved else "are lost"
                 log.warning("%d events did not reach %s, and %s", left, outbox, fate)
+                self.lost_events += 0 if is_saved or not is_finished else left
 
     def _sums(self, shape: Shape, measures: Sequence[str]) -> tuple[dict[str, Any], Amount]:
         """By measure and class, and all the exits together."""

@@ -41,6 +41,7 @@ class _Link(NamedTuple):
     folder: Path
     sources: list[str]
     """Of the live cameras that were last counted there. Empty if that is unknown."""
+    config: str | None = None
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class StorePlace:
     folder: Path
     linked_from: tuple[Path, ...] = ()
     sources: tuple[str, ...] = ()
+    config: str | None = None
     earlier: Path | None = None
     """The folder of the store that a new `events.dir` takes over."""
 
@@ -59,14 +61,17 @@ class StorePlace:
         """Called with the folder locked, before its store is opened."""
         if self.earlier and not _has_store(self.folder):
             _copy_store(self.earlier / STORE_FILE, self.folder / STORE_FILE)
-        link = {"version": 1, "folder": str(self.folder.absolute()), "sources": self.sources}
+        link = {
+            "folder": str(self.folder.absolute()),
+            "sources": self.sources,
+            "config": self.config,
+        }
         (self.folder / LINK_FILE).unlink(missing_ok=True)
         for folder in self.linked_from:
             # Without a link the next run still finds a store that its own settings name.
             with suppress(OSError):
-                if folder.resolve() != self.folder.resolve():
-                    folder.mkdir(parents=True, exist_ok=True)
-                    write_atomically(folder / LINK_FILE, json.dumps(link).encode())
+                folder.mkdir(parents=True, exist_ok=True)
+                write_atomically(folder / LINK_FILE, json.dumps({"version": 1, **link}).encode())
 
 
 def store_place(config: Config, cameras: Sequence[Camera]) -> StorePlace | None:
@@ -87,13 +92,30 @@ def store_place(config: Config, cameras: Sequence[Camera]) -> StorePlace | None:
         can_tell = (out or named) and sources and link.sources
         return not can_tell or bool({*link.sources} & {*sources})
 
-    links = [_link_in(folder) for folder in (usual, home) if folder]
-    others = [link.folder for link in links if link and is_this_site(link)]
+    links = [link for folder in (usual, home) if folder and (link := _link_in(folder))]
+    if config.path and not _link_in(home):
+        links += _links_of_moved_configs(home.parent, sources)
+    others = [link.folder for link in links if is_this_site(link)]
     earlier = (out and folder_of_store(out)) or next(filter(_has_store, others), None)
+    path = str(config.path.resolve()) if config.path else None
     if named:
-        return StorePlace(named, remembered, sources, earlier if config.path else None)
+        return StorePlace(named, remembered, sources, path, earlier if config.path else None)
     folder = earlier or out or home
-    return StorePlace(folder, (*remembered, *filter(None, [out])), sources)
+    elsewhere = (out,) if out and out.resolve() != folder.resolve() else ()
+    return StorePlace(folder, (*remembered, *elsewhere), sources, path)
+
+
+def _links_of_moved_configs(state: Path, sources: tuple[str, ...]) -> list[_Link]:
+    """Those of configs that had these very cameras, and are no longer where they were."""
+    links = filter(None, (_link_in(path.parent) for path in sorted(state.glob(f"*/{LINK_FILE}"))))
+    return [
+        link
+        for link in links
+        if sources
+        and tuple(link.sources) == sources
+        and link.config
+        and not os.path.exists(link.config)
+    ]
 
 
 def folder_of_store(folder: Path) -> Path | None:
@@ -105,7 +127,7 @@ def folder_of_store(folder: Path) -> Path | None:
 def _link_in(folder: Path) -> _Link | None:
     with suppress(OSError, ValueError, LookupError, TypeError):
         link = json.loads((folder / LINK_FILE).read_bytes())
-        return _Link(Path(link["folder"]), link["sources"])
+        return _Link(Path(link["folder"]), link["sources"], link["config"])
     return _Link(folder, []) if _has_store(folder) else None
 
 

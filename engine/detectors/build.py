@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from afss.engine import privacy
-from afss.engine.detectors.network import Facts, Network
+from afss.engine.detectors.network import CHECKED, Facts, Network
 from afss.engine.errors import ModelError, describe
 
 _CALIBRATION_SIDE = 448
@@ -50,7 +50,7 @@ def build(path: Path, folder: Path, precision: str, report: Callable[..., None])
             )
             report(step="Checking INT8 against FP32", done=0.7)
             original = YoloDetector(saved(model, facts))
-            network = saved(smaller, replace(facts, precision="int8", reason="it passed the check"))
+            network = saved(smaller, replace(facts, precision="int8", reason=CHECKED))
             if objection := quantization.objection_to_int8(YoloDetector(network), original, size):
                 network = saved(model, replace(facts, reason=objection))
 

@@ -1,14 +1,14 @@
 """A detector as the engine hands it around: described, and not yet loaded."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import partial
 from math import inf
 from numbers import Real
 
 from afss.engine.detectors.canvas import LADDER, InputSizes
-from afss.engine.detectors.network import Network
+from afss.engine.detectors.network import CHECKED, Network, integer_arithmetic
 from afss.engine.errors import UsageError
 from afss.engine.interfaces import Detector
 from afss.engine.records import Detections
@@ -41,6 +41,21 @@ class Model:
         if not (isinstance(gflops, Real) and 0 <= float(gflops) < inf):
             raise UsageError(f"detector: its `gflops` must be a number from 0 up, not {gflops!r}")
         return cls(name, tuple(detector.classes), sizes, "its own", load, gflops=float(gflops))
+
+    @property
+    def is_checked_int8(self) -> bool:
+        """Whether it is INT8 on the evidence of this machine's CPU."""
+        return self.network is not None and self.network.facts.reason == CHECKED
+
+    def or_else(self, fp32: "Model") -> "Model":
+        """For a cluster: a node whose CPU sums INT8 in another way runs the other model."""
+        return replace(self, load=partial(_load_either, integer_arithmetic(), self.load, fp32.load))
+
+
+def _load_either(
+    checked_on: str, int8: Callable[[], Detector], fp32: Callable[[], Detector]
+) -> Detector:
+    return int8() if integer_arithmetic() == checked_on else fp32()
 
 
 def _itself(detector: Detector) -> Detector:

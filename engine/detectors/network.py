@@ -13,6 +13,8 @@ from afss.engine.detectors.canvas import LADDER, InputSizes
 from afss.engine.geometry import Size
 
 MIN_SCORE = 0.1
+CHECKED = "it passed the check"
+"""The reason of a network that was made INT8 here."""
 # Every input size holds its own copy of the weights, so a large network gets fewer sizes.
 _LARGE_WEIGHTS_BYTES = 24 << 20
 # Each costs twice the one before. Below the first, DETR misses even large objects.
@@ -81,13 +83,22 @@ class Network:
         return cls(facts, graph, weights)
 
 
-def fingerprint(*parts: bytes) -> str:
-    """Names a cache entry. What was measured or compiled holds for one CPU and one OpenVINO."""
+def _cpu_features() -> str | None:
     cpu_info = Path("/proc/cpuinfo")
     features = (
         re.search(r"(?m)^(flags|Features).*", cpu_info.read_text()) if cpu_info.exists() else None
     )
-    machine = f"{platform.machine()} {features and features[0]} {version('openvino')}"
+    return features[0] if features else None
+
+
+def integer_arithmetic() -> str:
+    """The same for CPUs on which INT8 gives the same results. Without VNNI it can saturate."""
+    return f"{platform.machine()} {'vnni' in (_cpu_features() or '')}"
+
+
+def fingerprint(*parts: bytes) -> str:
+    """Names a cache entry. What was measured or compiled holds for one CPU and one OpenVINO."""
+    machine = f"{platform.machine()} {_cpu_features()} {version('openvino')}"
     digest = hashlib.sha256(machine.encode())
     for part in parts:
         digest.update(part)
