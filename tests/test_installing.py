@@ -1,5 +1,6 @@
 """What AFSS tells people to install, and with which Python."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -8,7 +9,22 @@ import tomllib
 import pytest
 from packaging.specifiers import SpecifierSet
 
-from tests.support import ROOT
+from tests.support import ROOT, require
+
+# The name as a requirement: neither part of a path nor followed by "@ URL".
+BY_NAME = re.compile(
+    r"\b(?:(?:pip3?|pipx|uv tool|uv|poetry) (?:install|add|run)|uvx)(?:\s+-[\w-]+)*\s+['\"]?afss"
+    r"(?![\w./-])(?!(?:\[[^\]]*\])?\s*@)"
+    r"|(?<![\w./-])afss\[[a-z,]+\](?!\s*@)"
+)
+
+
+def test_nothing_hints_at_installing_afss_by_name():
+    """No package of that name is ours, and anyone could publish one."""
+    require((ROOT / ".git").exists(), "a git checkout")
+    command = ["git", "grep", "-I", "-n", "afss", "--", ".", ":!tests/test_installing.py"]
+    lines = subprocess.check_output(command, cwd=ROOT, text=True).splitlines()
+    assert [line for line in lines if BY_NAME.search(line)] == []
 
 
 @pytest.mark.parametrize(("minor", "is_supported"), [(10, False), (14, True), (15, False)])
