@@ -126,11 +126,8 @@ class Supervisor:
             self._accept(report)
 
     def _accept(self, report: Report) -> None:
-        posting, condition, outcome = (
-            self._postings[report.camera],
-            report.condition,
-            report.outcome,
-        )
+        posting = self._postings[report.camera]
+        condition, outcome = report.condition, report.outcome
         # These two may quote a user's exception.
         if condition.state is State.FAILED and condition.error:
             condition.error = self._redactor.redacted(condition.error)
