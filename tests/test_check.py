@@ -1,6 +1,7 @@
 import socket
 import subprocess
 import sys
+import time
 from urllib.parse import quote
 
 import pytest
@@ -9,6 +10,7 @@ from afss.check.cameras import judge_decoding
 from afss.check.site import check_site
 from afss.config_file import load_config
 from afss.demo.scenes import SCENES, write_scene
+from tests.cameras import checked, http_camera, jpeg, small_video, watching
 from tests.rtsp import PASSWORD, USER, is_listening, rtsp_server
 from tests.support import DEMO_MODEL, ROOT, free_port, program, run_afss, started, wait_for
 
@@ -93,6 +95,20 @@ def test_a_broker_that_refuses_the_login_is_told_from_one_that_is_down(video, tm
         wait_for(lambda: is_listening(port), "mosquitto")
         *_, finding = check_site(config, 2)
     assert finding.level == "error" and "Not authorized" in finding.text
+
+
+def test_a_rate_too_low_to_count_is_a_warning():
+    with http_camera(lambda request: request.reply(jpeg())) as camera:
+        finding = checked(camera.url, fps=1, lines={"door": [[0.5, 0], [0.5, 1]]})
+    assert finding.level == "warning" and "too low a rate" in finding.text
+
+
+def test_a_replayed_raw_file_plays_at_the_rate_that_fps_gives(tmp_path):
+    raw, started_at = small_video(tmp_path / "raw.h264", 1), time.monotonic()
+    with watching(raw, replay=True, fps=7) as watch:
+        watch.frames(8)
+    assert watch.arrivals[0].connection.fps == 7
+    assert watch.arrivals[7].at - started_at >= 1
 
 
 def test_an_invalid_config_is_bad_usage(tmp_path):

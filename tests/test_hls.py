@@ -55,8 +55,8 @@ class Encoder:
 
 @pytest.mark.parametrize(
     "options",
-    [(), ("-hls_segment_type", "fmp4"), ("-hls_flags", "single_file")],
-    ids=["MPEG-TS", "MP4", "byte ranges"],
+    [(), ("-hls_segment_type", "fmp4")],
+    ids=["MPEG-TS", "MP4"],
 )
 def test_no_segment_is_played_twice_and_none_from_before_the_start(options, tmp_path):
     encoder = Encoder(tmp_path, *options)
@@ -85,10 +85,12 @@ def test_a_playlist_that_fails_for_a_moment_is_no_outage_and_one_that_stands_sti
         assert len(watch.arrivals) == 10
 
 
-def test_an_encrypted_recording_plays_once_and_finishes(tmp_path):
+@pytest.mark.parametrize("option", [("-hls_key_info_file", "info"), ("-hls_flags", "single_file")])
+def test_a_recording_plays_once_if_encrypted_or_in_byte_ranges(option, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "key").write_bytes(bytes(range(16)))
-    (tmp_path / "info").write_text(f"key\n{tmp_path / 'key'}\n")
-    small_video(tmp_path / "a.m3u8", 2, 5, "-hls_time", 1, "-hls_key_info_file", tmp_path / "info")
+    (tmp_path / "info").write_text("key\nkey\n")
+    small_video(tmp_path / "a.m3u8", 2, 5, "-hls_time", 1, *option)
     with http_camera(folder=tmp_path) as camera, watching(f"{camera.url}/a.m3u8") as watch:
         watch.reaches(State.FINISHED)
         assert len(watch.frames(20)) == len(watch.arrivals) == 20

@@ -32,7 +32,7 @@ from tests.cameras import (
     watching,
     with_login,
 )
-from tests.support import wait_for
+from tests.support import program, wait_for
 
 MULTIPART = "multipart/x-mixed-replace; boundary=frame"
 FRAGMENTED = ("-movflags", "frag_keyframe+empty_moov")
@@ -278,6 +278,14 @@ def test_an_authority_vouches_only_for_the_address_that_it_signed(certificates, 
         assert plays(wrong.url, verify_certificate=False)
         monkeypatch.setenv("SSL_CERT_FILE", str(authority))
         assert plays(right.url)
+
+
+def test_a_cameras_own_certificate_is_trusted_even_if_it_has_expired(tmp_path):
+    own = certificate(tmp_path, "old")
+    sign = [program("openssl"), "x509", "-in", own, "-signkey", own.with_suffix(".key")]
+    own.write_bytes(subprocess.run([*sign, "-days", "-1"], check=True, capture_output=True).stdout)
+    with http_camera(snapshot, certificate=own) as camera:
+        assert "ca_file" in outage_of(camera.url) and plays(camera.url, ca_file=own)
 
 
 @pytest.mark.parametrize("way", ["redirect", "segment"])

@@ -12,10 +12,12 @@ from afss.bench.capacity import CPU_SHARE
 from afss.cameras import PlannedCamera
 from afss.check.findings import DoubtError, Finding, attempt
 from afss.engine.camera import Camera
+from afss.engine.coverage import MIN_COUNTING_FPS
 from afss.engine.errors import SourceError
 from afss.engine.feeds.batch import State
 from afss.engine.video.files import open_recording
 from afss.engine.video.receiver import Arrival, Receiver
+from afss.engine.video.streams.hls import WAITING_FOR_SEGMENT
 from afss.engine.video.streams.packets import LONGEST_KEY_FRAME_SECONDS, no_key_frame, no_picture
 
 _LISTEN_SECONDS = 3.0
@@ -48,7 +50,10 @@ def _try(plan: PlannedCamera, costs: list[float]) -> str:
         raise DoubtError(f"not tried, as the node {camera.node} reads it")
     plan.probe()
     if not source.is_live:
-        first = next(open_recording(Path(source.address), source.fps).frames())
+        recording = open_recording(Path(source.address), source.fps)
+        first = next(recording.frames())
+        if recording.warning:
+            raise DoubtError(recording.warning)
         return "a recording of {}x{}".format(*first.moment.size)
     arrivals = _listen(camera)
     connection, times, size = arrivals[0].connection, [], None
@@ -66,7 +71,12 @@ def _try(plan: PlannedCamera, costs: list[float]) -> str:
     fps = (len(known) - 1) / span if 0 < span < 10 * _LISTEN_SECONDS else connection.fps
     cost = spent / len(times) * fps
     costs.append(cost)
-    return f"{size} {connection.codec} at {fps:.3g} fps; decoding takes {cost:.1%} of a core"
+    text = f"{size} {connection.codec} at {fps:.3g} fps"
+    if (plan.section.lines or plan.section.zones) and round(fps, 1) < MIN_COUNTING_FPS:
+        raise DoubtError(
+            f"{text} is too low a rate to count; raise it to {MIN_COUNTING_FPS:g} or more"
+        )
+    return f"{text}; decoding takes {cost:.1%} of a core"
 
 
 def _listen(camera: Camera) -> list[Arrival]:
@@ -82,6 +92,9 @@ def _listen(camera: Camera) -> list[Arrival]:
                 raise SourceError(receiver.error)
             if state is State.FINISHED:
                 break
+            if receiver.waiting_for == WAITING_FOR_SEGMENT:
+                # That wait has a limit of its own, which suits the length of the segments.
+                deadline = time.monotonic() + LONGEST_KEY_FRAME_SECONDS
         if not arrivals:
             cause = (
                 no_key_frame() if receiver.waiting_for else no_picture(LONGEST_KEY_FRAME_SECONDS)

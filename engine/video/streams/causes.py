@@ -12,6 +12,7 @@ from afss.engine.errors import AfssError, SourceError, describe
 from afss.engine.video.streams.packets import TIMEOUT_SECONDS
 
 NOT_VIDEO = "what it sends is no video that can be read; check the URL, and set it to H.264"
+ENDLESS_REDIRECTS = "it redirects without end; give the stream's own URL"
 _CUT_OFF = "it cut the connection; check the scheme and port, and its limit on viewers"
 _UNREACHABLE = "there is no route to it; check its address, its power and the network"
 _UNPLUGGED = "the device is gone; check that it is plugged in"

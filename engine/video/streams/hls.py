@@ -27,6 +27,7 @@ from afss.engine.video.streams.packets import (
 from afss.engine.video.streams.playlist import Part, Playlist, Segment, parse_playlist
 from afss.engine.video.urls import Url
 
+WAITING_FOR_SEGMENT = "Waiting for the next HLS segment"
 MAX_SEGMENT_SECONDS = 60
 _MAX_PLAYLIST_BYTES = 16 << 20
 _MAX_SEGMENT_BYTES = 128 << 20
@@ -95,7 +96,7 @@ class HlsCamera:
         # After an outage only the newest, as playing them all would delay the camera for good.
         segments, new_at = self._new_in(playlist)[-1:], time.monotonic()
         if not (segments or playlist.has_ended):
-            self._announce("Waiting for the next HLS segment")
+            self._announce(WAITING_FOR_SEGMENT)
         failure: Exception | None = None
         while True:
             yield from segments

@@ -67,5 +67,5 @@ def _is_image(reply: Reply, head: bytes) -> bool:
     is_named_video = reply.header("Content-Type").startswith("video/") or re.search(
         r"\.mjpe?g$", reply.url.path
     )
-    is_recording = is_named_video and reply.header("Content-Length")
+    is_recording = is_named_video and reply.length
     return head.lstrip().startswith((jpeg.START, PNG_START)) and not is_recording

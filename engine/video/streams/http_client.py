@@ -1,12 +1,13 @@
 """Fetches from a camera over HTTP, with its login, its redirects and its cookies."""
 
 import http.client
+import socket
 import ssl
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from afss.engine.errors import SourceError
-from afss.engine.video.streams.causes import status_error
+from afss.engine.video.streams.causes import ENDLESS_REDIRECTS, status_error
 from afss.engine.video.streams.dialer import MAX_REDIRECTS, Dialer
 from afss.engine.video.streams.login import Login, challenges_in
 from afss.engine.video.urls import Url
@@ -30,6 +31,12 @@ class Reply:
 
     def header(self, name: str) -> str:
         return self.response.headers.get(name, "")
+
+    @property
+    def length(self) -> int | None:
+        """As declared."""
+        length = self.header("Content-Length")
+        return int(length) if length.isdecimal() else None
 
     def peek(self, size: int) -> bytes:
         """At least this much of what `read` will give, unless it ends sooner."""
@@ -72,6 +79,13 @@ class HttpClient:
         self._origin: tuple[str, str] | None = None
         self._connection: http.client.HTTPConnection | None = None
         self._response: http.client.HTTPResponse | None = None
+        self._socket: socket.socket | None = None
+
+    def set_timeout(self, seconds: float) -> None:
+        """For the rest of the current reply, unless all of that has come."""
+        if self._socket:
+            with suppress(OSError):
+                self._socket.settimeout(seconds)
 
     def close(self) -> None:
         if self._response:
@@ -95,7 +109,7 @@ class HttpClient:
             if not (300 <= status < 400 and reply.header("Location")):
                 raise status_error(status)
             url = self.dialer.follow(url, reply.header("Location"))
-        raise SourceError("it redirects without end; give the stream's own URL")
+        raise SourceError(ENDLESS_REDIRECTS)
 
     def _logged_in(self, url: Url, headers: dict[str, str]) -> http.client.HTTPResponse:
         if len(self._servers) > _MAX_SERVERS:
@@ -126,7 +140,7 @@ class HttpClient:
         self.close()
         self._origin = url.scheme, url.host
         self._connection = http.client.HTTPConnection(*url.endpoint)
-        self._connection.sock = self.dialer.connect(url)
+        self._connection.sock = self._socket = self.dialer.connect(url)
         return self._exchange(target, headers)
 
     def _is_reusable(self, url: Url) -> bool:

@@ -7,11 +7,20 @@ from itertools import islice
 import av
 
 from afss.engine.video.streams.http_client import HttpClient, Reply, skip
-from afss.engine.video.streams.packets import Packets, connection_of, demuxed, open_bytes
+from afss.engine.video.streams.packets import (
+    TIMEOUT_SECONDS,
+    Packets,
+    connection_of,
+    demuxed,
+    open_bytes,
+)
 
+_HEAD_BYTES = 256
 _OPENING_BYTES = 1 << 16
 _LONGEST_SKIP_BYTES = 1 << 20
-_FRAGMENTED_FORMATS = ("mov", "matroska")
+_MATROSKA_START = b"\x1a\x45\xdf\xa3"
+# A fragment is sent when it is whole. The receiver still finds a silence after its usual time.
+_LONGEST_FRAGMENT_SECONDS = 30.0
 
 
 class HttpVideo:
@@ -24,6 +33,7 @@ class HttpVideo:
 
     def packets(self, client: HttpClient, reply: Reply) -> Packets:
         body = _Body(client, reply)
+        client.set_timeout(body.timeout)
         try:
             with open_bytes(body) as container:
                 yield from self._packets(container, body, reply)
@@ -39,7 +49,7 @@ class HttpVideo:
         # A fragmented MP4 declares the length of its first fragment as its own.
         duration = None if b"mvex" in body.opening else container.duration
         is_recording = bool(body.length or duration)
-        is_bursty = not is_recording and container.format.name.startswith(_FRAGMENTED_FORMATS)
+        is_bursty = not is_recording and body.has_fragments
         connection = replace(
             connection_of(container, self._fast_decode, self._fps),
             is_recording=is_recording,
@@ -48,7 +58,7 @@ class HttpVideo:
         marks = duration, reply.header("ETag"), reply.header("Last-Modified")
         if not (is_recording and any(marks) and self._file == (body.length, marks)):
             self._file, self._played = (body.length, marks), 0
-        for video in islice(demuxed(container, connection), self._played, None):
+        for video in islice(demuxed(container, connection, body.timeout), self._played, None):
             if body.failure:
                 # What FFmpeg held when the link failed is neither whole nor fresh.
                 return
@@ -61,10 +71,12 @@ class _Body:
 
     def __init__(self, client: HttpClient, reply: Reply) -> None:
         self._client, self._reply = client, reply
-        length = reply.header("Content-Length")
-        self.length = int(length) if length.isdecimal() else None
-        head = reply.peek(256)[:256]
-        is_index_last = head[4:8] == b"ftyp" and b"moov" not in head
+        self.length = reply.length
+        head = reply.peek(_HEAD_BYTES)[:_HEAD_BYTES]
+        is_mp4 = head[4:8] == b"ftyp"
+        self.has_fragments = not self.length and (is_mp4 or head.startswith(_MATROSKA_START))
+        self.timeout = _LONGEST_FRAGMENT_SECONDS if self.has_fragments else TIMEOUT_SECONDS
+        is_index_last = is_mp4 and b"moov" not in head
         has_ranges = reply.header("Accept-Ranges") == "bytes"
         self._is_seekable = bool(self.length) and (has_ranges or is_index_last)
         self._position = self._received = 0

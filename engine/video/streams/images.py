@@ -80,7 +80,7 @@ def _images_in(reply: Reply) -> Iterator[bytes]:
     if reply.peek(len(PNG_START)).startswith(PNG_START):
         yield reply.read_all(MAX_IMAGE_BYTES)
         return
-    is_snapshot = reply.header("Content-Length") and not is_multipart(reply)
+    is_snapshot = 0 < (reply.length or 0) <= MAX_IMAGE_BYTES and not is_multipart(reply)
     splitter, count, deadline = JpegSplitter(), 0, time.monotonic() + TIMEOUT_SECONDS
     while data := reply.read():
         if time.monotonic() > deadline:

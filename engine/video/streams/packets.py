@@ -79,21 +79,24 @@ def connection_of(
 
 
 def demuxed(
-    container: av.container.InputContainer, connection: Connection, is_copied: bool = False
+    container: av.container.InputContainer,
+    connection: Connection,
+    timeout: float = TIMEOUT_SECONDS,
+    is_copied: bool = False,
 ) -> Packets:
     stream = container.streams.best("video")
     if stream is None:
         raise SourceError("it holds no video")
     # Every stream is read, since sound would keep the read timeout from ever firing.
     with closing(cast("Generator[av.Packet]", container.demux())) as packets:
-        deadline = time.monotonic() + TIMEOUT_SECONDS
+        deadline = time.monotonic() + timeout
         for packet in map(_copied, packets) if is_copied else packets:
             # At its timeout FFmpeg hands over the frame that it held, as if it had just come.
             if time.monotonic() >= deadline and not connection.is_recording:
-                raise no_picture()
+                raise no_picture(timeout)
             if packet.stream_index == stream.index and packet.size:
                 yield Video(packet, connection)
-                deadline = time.monotonic() + TIMEOUT_SECONDS
+                deadline = time.monotonic() + timeout
 
 
 def packet_of(data: Any, stream: av.stream.Stream) -> av.Packet:

@@ -6,7 +6,7 @@ import time
 import av
 
 from afss.engine.errors import SourceError
-from afss.engine.video.streams.causes import status_error
+from afss.engine.video.streams.causes import ENDLESS_REDIRECTS, status_error
 from afss.engine.video.streams.dialer import MAX_REDIRECTS, Dialer
 from afss.engine.video.streams.packets import (
     QUICK_START,
@@ -74,7 +74,7 @@ class RtspCamera:
                 if not isinstance(relay.failure, RedirectError):
                     raise relay.failure or error from None
                 url = self._dialer.follow(url, relay.failure.location)
-        raise SourceError("it redirects without end; give the stream's own URL")
+        raise SourceError(ENDLESS_REDIRECTS)
 
 
 def _suits_ffmpeg(url: Url) -> bool:

@@ -24,7 +24,7 @@ _VIDEO_MARK = ord("$")
 
 class RedirectError(SourceError):
     def __init__(self, location: str) -> None:
-        super().__init__("it redirects without end")
+        super().__init__("it has moved")
         self.location = location
 
 
