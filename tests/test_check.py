@@ -1,3 +1,4 @@
+import re
 import socket
 import subprocess
 import sys
@@ -22,7 +23,7 @@ def video(tmp_path_factory):
     return write_scene(SCENES["low"], tmp_path_factory.mktemp("scene"), 2)[0]
 
 
-def test_a_good_site_passes_and_hears_nothing(video, tmp_path):
+def test_a_good_site_passes_and_its_subscribers_hear_no_event_or_status(video, tmp_path):
     port, log = free_port(), tmp_path / "mosquitto.log"
     with (
         started([program("mosquitto"), "-v", "-p", port], log),
@@ -45,7 +46,7 @@ events:
     assert [line.split()[0] for line in done.stdout.splitlines()] == ["ok"] * 9 + ["Ready"]
     assert "25 fps" in done.stdout and "secret-path" not in done.stdout
     heard = log.read_text()
-    assert "afsscheck" in heard and "PUBLISH" not in heard and "Will message" not in heard
+    assert "afsscheck" in heard and set(re.findall(r"afss/[\w/]+", heard)) == {"afss/check"}
     assert not (tmp_path / "results").exists()
 
 
