@@ -32,8 +32,6 @@ from afss.engine.pipeline import Checkpoint, Pipeline, Stages
 from afss.engine.stages.scheduling import Schedule, ScheduleRequest
 from afss.engine.video.runs import Sampler
 
-__all__ = ["CaptureActor", "Report", "Shared"]
-
 # Live cameras that may be at work besides one for each detector.
 _SPARE_TURNS = 4
 # An estimator that was taken for hung may be only slow, so each new try gets twice as long.

@@ -18,7 +18,7 @@ from afss.results import FrameResult, frame_results
 from afss.status import CameraStatus, OverloadNotice
 
 if TYPE_CHECKING:
-    from afss.actors.capture import Report
+    from afss.actors.reports import Report
     from afss.actors.supervisor import Supervisor
     from afss.session import Session
 

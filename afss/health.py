@@ -22,7 +22,10 @@ _IN_FLIGHT_SECONDS = 1.5
 # Arrival times wander from a stream's own by less. Past it, the wall clock was stepped.
 _MAX_LABEL_DRIFT_SECONDS = 5.0
 _FROZEN = "the picture is frozen, though frames keep coming"
-_OVERLOADED = "too many frames are dropped to follow objects, from overload or a damaged stream"
+_OVERLOADED = (
+    "too many frames are dropped to follow objects: the box is too busy, the detector too slow "
+    "or the stream damaged"
+)
 
 
 class Health(StrEnum):
@@ -145,7 +148,9 @@ class CameraHealth:
             lost_since = self._unconfirmed_since or last or moment
             if last:
                 self._account(last, moment, update)
-            if self._state is not State.OFFLINE and moment.time > self._stale_until:
+            if moment.time > self._stale_until or moment.coverage is Coverage.GAP:
+                self._stale_until = -inf
+            if self._state is not State.OFFLINE and self._stale_until == -inf:
                 self._judge(last or moment, moment, lost_since, update.transitions)
         if self._last and self._last.coverage is Coverage.SEEN:
             self._confirm(self._last, update)
@@ -192,6 +197,9 @@ class CameraHealth:
         def turn(health: Health, cause: str | None, at: Moment) -> None:
             self._turn(Transition(health, cause, at.stamp, moment.number), transitions)
 
+        # The frames came, and were dropped.
+        if coverage is Coverage.OUTAGE and (moment.number - last.number) * self._step > step / 2:
+            coverage = Coverage.DROPPED
         if coverage is not Coverage.OUTAGE:
             change = step if coverage is Coverage.DROPPED else -step
             self._overload_seconds = min(max(self._overload_seconds + change, 0), OUTAGE_SECONDS)

@@ -176,6 +176,14 @@ def test_each_fault_is_named_once_and_makes_no_zone_exit(fault, health, cause):
         assert not [found for found in camera.occurrences if found.kind.startswith("zone")]
 
 
+def test_long_bursts_of_drops_are_one_overload_and_not_many_outages():
+    camera = FaultyCamera()
+    for _ in range(4):
+        camera.play(1.5)
+        camera.play(6, keep_every=6 * FPS)
+    assert [transition.health for transition in camera.transitions] == [Health.OVERLOADED]
+
+
 def test_a_detector_that_never_works_watches_nothing():
     camera = FaultyCamera()
     camera.fail_detector(20)

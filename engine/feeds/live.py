@@ -23,6 +23,7 @@ _MAX_BACKLOG_SECONDS = 1.5
 _SHEDDING_PERIOD = 0.6
 _MAX_KEY_SECONDS = 3.0
 _MAX_CLOCK_ERROR_SECONDS = 5.0
+_LEAST_RESTART_SECONDS = 1.5
 _INTERVAL_WHEN = {Shedding.FRAMES: 0.33, Shedding.DECODING: 0.9}
 
 
@@ -161,8 +162,11 @@ class LiveDecoder:
             frame_time = self._clock.tick(timestamp)
             if abs(frame_time - arrival.at - self._clock_lead) < _MAX_CLOCK_ERROR_SECONDS:
                 return frame_time
-        # Unix time carries the clock over to a new process.
-        start = self.time_at(arrival.at) if self._clock else self._wall_clock.label(arrival.at)
+        if self._clock:
+            start = self.time_at(arrival.at)
+        else:
+            # Unix time carries the clock over to a new process, unless it was stepped back.
+            start = max(self._wall_clock.label(arrival.at), self.time + _LEAST_RESTART_SECONDS)
         self._connection = connection
         self._clock = StreamClock(connection.fps, max(start, self.time + 1e-3))
         frame_time = self._clock.tick(timestamp)
