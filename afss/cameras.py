@@ -17,7 +17,7 @@ from afss.engine.components import build
 from afss.engine.detectors.model import Model, class_indices
 from afss.engine.detectors.store import Progress, no_progress, prepare_model
 from afss.engine.errors import SourceError, UsageError
-from afss.engine.video.files import VideoFile, open_recording
+from afss.engine.video.files import Recording, VideoFile, open_recording
 from afss.engine.video.sources import Kind, Source, Trust, parse_source, short_hash
 from afss.engine.video.urls import split_url
 from afss.presets import DEFAULT_PRESET, MODEL_SETTINGS, PRESETS
@@ -64,15 +64,15 @@ class PlannedCamera:
         plain: dict[str, Any] = json.loads(json.dumps(settings, default=str))
         return plain
 
-    def probe(self) -> int | None:
-        """Raise now what would fail later. Returns a recording's declared length."""
+    def probe(self) -> Recording | None:
+        """Raise now what would fail later. Returns the recording, if it is a local one."""
         source = self.camera.source
         if source.kind in (Kind.STREAM, Kind.WEBCAM) or self.camera.node:
             return None
         recording = open_recording(Path(source.address), source.fps)
         if source.is_live and not isinstance(recording, VideoFile):
             raise SourceError(f"{source.label} is a folder; only a video file can be replayed")
-        return None if source.is_live else recording.frame_count
+        return recording
 
 
 def _with_counted(wanted: tuple[int, ...], layout: Layout) -> tuple[tuple[int, ...], Layout]:

@@ -253,7 +253,10 @@ class Session:
 def _probed(plan: PlannedCamera) -> CameraStatus:
     status = CameraStatus.of(plan.camera)
     try:
-        status.expected_frames = plan.probe()
+        if recording := plan.probe():
+            status.expected_frames = None if status.is_live else recording.frame_count
+            if recording.warning:
+                status.warn(recording.warning)
     except SourceError as error:
         status.state, status.errors = State.FAILED, [str(error)]
         status.health.note(Condition(State.FAILED, str(error)), None, time.monotonic())

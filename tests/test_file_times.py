@@ -4,7 +4,9 @@ import cv2
 import numpy as np
 import pytest
 
+import afss
 from afss.engine.video.files import open_recording
+from tests.parts import Waits
 from tests.videos import annotated, background, ffmpeg
 
 EVEN = np.arange(30) / 10
@@ -85,6 +87,13 @@ def test_a_raw_streams_own_rate_holds_unless_fps_corrects_it(tmp_path):
     path = filmed(tmp_path / "a.h264", X264)
     assert (times_of(path), open_recording(path).warning) == (pytest.approx(EVEN), None)
     assert times_of(path, fps=7) == pytest.approx(np.arange(30) / 7)
+
+
+def test_a_run_announces_a_guessed_rate_in_its_log_and_summary(tmp_path, caplog):
+    filmed(tmp_path / "untimed.mjpg", "-f mjpeg")
+    session = afss.track(tmp_path, detector=Waits())
+    (warning,) = session.summary["cameras"]["untimed"]["warnings"]
+    assert "25 fps is assumed" in warning and warning in caplog.text
 
 
 def test_an_image_folders_guessed_rate_is_announced(tmp_path):

@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
-from pathlib import Path
 
 import av
 
@@ -15,7 +14,6 @@ from afss.engine.camera import Camera
 from afss.engine.coverage import MIN_COUNTING_FPS
 from afss.engine.errors import SourceError
 from afss.engine.feeds.batch import State
-from afss.engine.video.files import open_recording
 from afss.engine.video.receiver import Arrival, Receiver
 from afss.engine.video.streams.hls import WAITING_FOR_SEGMENT
 from afss.engine.video.streams.packets import LONGEST_KEY_FRAME_SECONDS, no_key_frame, no_picture
@@ -48,9 +46,8 @@ def _try(plan: PlannedCamera, costs: list[float]) -> str:
     camera, source = plan.camera, plan.camera.source
     if camera.node:
         raise DoubtError(f"not tried, as the node {camera.node} reads it")
-    plan.probe()
-    if not source.is_live:
-        recording = open_recording(Path(source.address), source.fps)
+    recording = plan.probe()
+    if recording and not source.is_live:
         first = next(recording.frames())
         if recording.warning:
             raise DoubtError(recording.warning)

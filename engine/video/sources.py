@@ -16,8 +16,9 @@ SCHEMES = ("rtsp", "rtsps", "http", "https")
 MAX_NAME_BYTES = 100
 IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff"}
 VIDEO_SUFFIXES = {
-    *(".3gp", ".asf", ".avi", ".dav", ".flv", ".h264", ".h265", ".m2ts", ".m4v", ".mkv"),
-    *(".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ts", ".webm", ".wmv"),
+    *(".3gp", ".asf", ".avi", ".dav", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4"),
+    *(".mpeg", ".mpg", ".mts", ".ts", ".webm", ".wmv"),
+    *(".264", ".265", ".h264", ".h265", ".hevc", ".mjpeg", ".mjpg"),
 }
 
 _WEBCAM = re.compile(r"(?:/dev/video)?([0-9]{1,3})|/dev/v4l/.+")
