@@ -9,7 +9,7 @@ from typing import Any
 from afss.actors.stage import StageActor
 from afss.engine.detectors.model import Model
 from afss.engine.interfaces import Detector
-from afss.engine.stages.detecting import DetectRequest, Looks, detect
+from afss.engine.stages.detecting import DetectReply, DetectRequest, detect
 
 _LONGEST_TURN_SECONDS = 1.0
 
@@ -30,7 +30,7 @@ class DetectorActor(StageActor):
         model: Model = pickle.loads(self._model)
         return model.load()
 
-    def _work(self, request: DetectRequest) -> list[Looks]:
+    def _work(self, request: DetectRequest) -> list[DetectReply]:
         """A slow detector answers for the first canvases only, and is asked again for the rest.
 
         So it is timed by the frame, and other cameras get their turn in between.
@@ -41,6 +41,6 @@ class DetectorActor(StageActor):
             if time.monotonic() > deadline:
                 break
         if self._is_first:
-            # Loading is not what a look costs, and the budget would hold it against the cameras.
+            # Loading is not what a pass costs, and the budget would hold it against the cameras.
             done[0] = done[0]._replace(seconds=0.0)
         return done

@@ -5,8 +5,8 @@ from copy import deepcopy
 from functools import partial
 from typing import Any
 
-from afss.actors.forwarding import Forwarder
-from afss.actors.watchdog import Watchdog
+from afss.actors.logs.forwarder import LogForwarder
+from afss.actors.transport.watchdog import Watchdog
 from afss.engine.camera import Camera
 from afss.engine.records import Observation
 from afss.engine.video.picture import Picture
@@ -16,7 +16,7 @@ class WatchedEstimator:
     """Ends the actor if the estimator hangs, as a thread cannot be killed."""
 
     def __init__(
-        self, camera: Camera, limit: float, watchdog: Watchdog, forwarder: Forwarder
+        self, camera: Camera, limit: float, watchdog: Watchdog, forwarder: LogForwarder
     ) -> None:
         self._camera, self._limit = camera, limit
         self._watchdog, self._forwarder = watchdog, forwarder

@@ -5,8 +5,8 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
-from afss.engine.feeds.batch import Condition
-from afss.engine.pipeline import Outcome
+from afss.engine.capture.feed import FeedStatus
+from afss.engine.pipeline import BatchOutcome
 
 _MAX_UNCOLLECTED = 32
 _COLLECT_SECONDS = 0.25
@@ -15,12 +15,12 @@ _COLLECT_SECONDS = 0.25
 @dataclass(slots=True)
 class Report:
     camera: str
-    condition: Condition
-    outcome: Outcome | None = None
+    status: FeedStatus
+    outcome: BatchOutcome | None = None
     cpu_seconds: dict[str, float] = field(default_factory=dict)
 
 
-class Outbox:
+class ReportQueue:
     """Reports wait here for the driver. A camera with too many waits too."""
 
     def __init__(self) -> None:

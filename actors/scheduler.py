@@ -1,30 +1,18 @@
-"""Runs every camera's policy, within one detector budget and one order of shedding."""
+"""Runs every camera's policy, under one controller of the node's load."""
 
 import time
-from typing import Any, NamedTuple
+from typing import Any
 
 from afss.actors.stage import StageActor
-from afss.engine.feeds.shedding import Lateness, NodeShedder, Standing
-from afss.engine.policies.budget import Budget
-from afss.engine.stages.scheduling import Schedule, ScheduleRequest, schedule
-
-
-class SchedulerCall(NamedTuple):
-    """What concerns the whole node travels with a camera's request, and so costs no call."""
-
-    request: ScheduleRequest
-    detector_cores: float
-    lateness: Lateness | None
-    """None for a file."""
+from afss.engine.overload.controller import LoadController
+from afss.engine.stages.scheduling import ScheduleReply, ScheduleRequest, schedule
 
 
 class SchedulerActor(StageActor):
     role = "scheduler"
 
     def _set_up(self, *setup: Any) -> None:
-        self._budget, self._shedder = Budget(detector_cores=1), NodeShedder()
+        self._controller = LoadController()
 
-    def _work(self, call: SchedulerCall) -> tuple[Schedule, Standing | None]:
-        now, self._budget.cores = time.monotonic(), call.detector_cores
-        standing = self._shedder.standing_after(call.lateness, now) if call.lateness else None
-        return schedule(call.request, self._budget, now), standing
+    def _work(self, request: ScheduleRequest) -> ScheduleReply:
+        return schedule(request, self._controller, time.monotonic())

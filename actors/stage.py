@@ -3,30 +3,21 @@
 import os
 import pickle
 import time
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import ray
 
-from afss.actors import channel
-from afss.actors.process import CrewSettings, settle_in
+from afss.actors.process import ActorSettings, set_up_process
+from afss.actors.transport import sockets as sockets
+from afss.actors.transport.answer import Answer
 from afss.engine.errors import describe
-
-START_UP = "start-up"
-
-
-class Answer(NamedTuple):
-    reply: Any
-    error: str | None
-    cpu_seconds: float
-    is_first: bool
-    """Then `cpu_seconds` is all that the process has spent, which was on starting up."""
 
 
 class StageActor:
     role: ClassVar[str]
 
-    def __init__(self, settings: CrewSettings) -> None:
-        self._forwarder = settle_in(settings)
+    def __init__(self, settings: ActorSettings) -> None:
+        self._forwarder = set_up_process(settings)
         self._is_first = True
         self._is_restarted = ray.get_runtime_context().was_current_actor_reconstructed
         if self._is_restarted:
@@ -36,7 +27,7 @@ class StageActor:
         """The actor's one Ray task. It never returns, and Ray repeats it after each restart."""
         try:
             self._set_up(*setup)
-            channel.serve(address, self._answer)
+            sockets.serve(address, self._answer)
         except Exception as error:
             self._forwarder.send_traceback(f"The {self.role} cannot serve:", error)
         finally:

@@ -1,11 +1,11 @@
 """One camera's identities."""
 
 from afss.actors.stage import StageActor
-from afss.engine.stages.tracking import Tracked, TrackRequest, track
+from afss.engine.stages.tracking import TrackReply, TrackRequest, track
 
 
 class TrackerActor(StageActor):
     role = "tracker"
 
-    def _work(self, request: TrackRequest) -> Tracked:
+    def _work(self, request: TrackRequest) -> TrackReply:
         return track(request)

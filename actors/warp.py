@@ -1,11 +1,11 @@
 """Carries every camera's detections forward."""
 
 from afss.actors.stage import StageActor
-from afss.engine.stages.warping import Warped, WarpRequest, warp
+from afss.engine.stages.warping import WarpReply, WarpRequest, warp
 
 
 class WarpActor(StageActor):
     role = "warp"
 
-    def _work(self, request: WarpRequest) -> Warped:
+    def _work(self, request: WarpRequest) -> WarpReply:
         return warp(request)

@@ -4,7 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from afss.answers.events import Event as Event
     from afss.api import track as track
     from afss.engine.errors import AfssError as AfssError
     from afss.engine.errors import ModelError as ModelError
@@ -25,22 +24,23 @@ if TYPE_CHECKING:
     from afss.engine.records import Region as Region
     from afss.engine.records import Tracks as Tracks
     from afss.engine.video.picture import Picture as Picture
-    from afss.outputs.formats import read_results as read_results
-    from afss.results import FrameResult as FrameResult
-    from afss.results import Track as Track
-    from afss.session import Session as Session
+    from afss.events.event import Event as Event
+    from afss.results.formats import read_results as read_results
+    from afss.results.frames import FrameResult as FrameResult
+    from afss.results.frames import Track as Track
+    from afss.run.session import Session as Session
 
 # Imported on first use: every actor imports this package, and needs almost none of it.
 _EXPORTS = {
-    "answers.events": "Event",
+    "events.event": "Event",
     "api": "track",
     "engine.errors": "AfssError ModelError SourceError UsageError",
     "engine.interfaces": "Detector Estimator Policy Tracker Warper",
     "engine.records": "Action Decision Detections Evidence Look Motion Observation Region Tracks",
     "engine.video.picture": "Picture",
-    "outputs.formats": "read_results",
-    "results": "FrameResult Track",
-    "session": "Session",
+    "results.formats": "read_results",
+    "results.frames": "FrameResult Track",
+    "run.session": "Session",
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 __all__ = list(_MODULE_OF)

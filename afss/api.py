@@ -4,9 +4,11 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from afss.config import Config
-from afss.config_file import load_config
-from afss.session import Session
+from afss.config.loading import load_config
+from afss.config.settings import Config
+from afss.engine.detectors.store import Progress, no_progress
+from afss.run.session import Session
+from afss.run.site import Site
 
 SourceLike = str | Path | int
 
@@ -32,4 +34,16 @@ def track(
     if out is not None:
         settings["output"] = {**settings.get("output", {}), "dir": out}
     listed = [sources] if isinstance(sources, str | Path | int) else list(sources)
-    return Session(load_config(config, listed, **settings))
+    return open_session(load_config(config, listed, **settings))
+
+
+def open_session(
+    config: Config, progress: Progress = no_progress, folder_for_files: Path | None = None
+) -> Session:
+    """`folder_for_files` takes the results if the config names none and no camera is live."""
+    site = Site(config, progress, folder_for_files)
+    if not config.web.enabled:
+        return Session(site)
+    from afss.web.server import serving
+
+    return Session(site, serving)

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from afss.cameras import model_for, plan_camera
-from afss.config import CameraConfig, Config
+from afss.config.cameras import model_for, plan_camera
+from afss.config.settings import CameraConfig, Config
 from afss.engine.detectors.store import Progress, no_progress
 from afss.engine.errors import UsageError
+from afss.engine.interfaces import ReadsFeatureMaps
 from afss.engine.training.episodes import MAX_VIDEOS, Episode, Recorder
 from afss.engine.video.files import open_recording
 
@@ -21,7 +22,7 @@ def record(
     source = str(videos[0].absolute())
     plan = plan_camera("training", CameraConfig(source=source, policy="reward"), config)
     reference = plan_camera("training", CameraConfig(source=source, preset="full"), config)
-    if getattr(plan.camera.warper, "wants_features", False):
+    if isinstance(plan.camera.warper, ReadsFeatureMaps):
         raise UsageError("training on the reward cannot replay a warper of feature maps; use flow")
     recordings = [open_recording(video, config.fps, plan.camera.fast_decode) for video in videos]
     model = model_for(config, [plan], progress)

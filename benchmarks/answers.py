@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from afss.answers.config import LayoutConfig
-from afss.engine.analytics.watcher import Watcher
+from afss.config.layout import LayoutConfig
+from afss.engine.counting.zone_counter import ZoneCounter
 from afss.engine.geometry import Array, areas, clipped
-from afss.engine.records import Moment, Settled
-from afss.mot import read_mot
+from afss.engine.records import FrameInfo, TrackedFrames
+from afss.evaluation.mot import read_mot
 from benchmarks.clips import Clip
 from benchmarks.measure import add_common_arguments, execute, machine, measure, table
 from benchmarks.peers import STOCK, PeerRunner
@@ -44,14 +44,14 @@ Counts = Counter[tuple[str, str]]
 
 def counts_of(tracks: Array, clip: Clip) -> Counts:
     """What AFSS's own counter makes of rows of `[frame, id, x1, y1, x2, y2]`."""
-    watcher, layout = Watcher(), LayoutConfig.model_validate({"lines": GRID}).layout(["person"])
+    counter, layout = ZoneCounter(), LayoutConfig.model_validate({"lines": GRID}).layout(["person"])
     boxes, counts = clipped(tracks[:, 2:], clip.size), Counts()
     for frame in range(1, clip.frames + 1):
         here, time = (tracks[:, 0] == frame) & (areas(boxes) > 0), (frame - 1) / clip.fps
         ids = tracks[here, 1].astype(int).tolist()
-        settled = Settled([Moment(frame, time, time, clip.size)], [], [len(ids)], ids)
-        settled.classes, settled.boxes = [0] * len(ids), boxes[here].tolist()
-        found = watcher.watch(settled, layout).occurrences
+        tracked = TrackedFrames([FrameInfo(frame, time, time, clip.size)], [], [len(ids)], ids)
+        tracked.classes, tracked.boxes = [0] * len(ids), boxes[here].tolist()
+        found = counter.watch(tracked, layout).events
         counts.update(
             (item.shape, item.direction) for item in found if item.shape and item.direction
         )

@@ -8,11 +8,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from afss.accuracy import score
-from afss.answers.identity import CameraRecord, ShapeRecord
-from afss.answers.store import LIVE_BUCKET_SECONDS, STORE_FILE, Amount, Key, Span, Store
+from afss.counts.identity import CameraRecord, ShapeRecord
+from afss.counts.store import LIVE_BUCKET_SECONDS, STORE_FILE, Amount, CountKey, Span, Store
 from afss.demo.scenes import Scene, write_video
 from afss.engine.geometry import Array
+from afss.evaluation.accuracy import score
 from benchmarks.clips import Clip, looped
 from benchmarks.scoring import read_tracks
 
@@ -86,7 +86,7 @@ def store(work: Path, cameras: int, hours: int) -> tuple[Path, int]:
             for number in range(1, cameras + 1):
                 camera = CameraRecord(number, number, f"camera-{number}", is_live=True)
                 stored.register([camera, ShapeRecord(number, 0, number, "line", "middle")])
-                keys = [Key(number, number, way, "car") for way in ("in", "out")]
+                keys = [CountKey(number, number, way, "car") for way in ("in", "out")]
                 counts = {(key, time): Amount(1) for time in times for key in keys}
                 stored.add(dict.fromkeys(keys, Amount(minutes)), counts)
                 stored.extend({Span(number, True, _NEW_YEAR_2026, f"[{number}]"): end}, 0)

@@ -1,4 +1,4 @@
-"""A dear detector: DETR-R50 under the default policy, against itself on every frame."""
+"""An expensive detector: DETR-R50 under the default policy, against itself on every frame."""
 
 import argparse
 from typing import Any
@@ -17,7 +17,7 @@ _CLIPS = ("mot17-09", "tud-stadtmitte")
 def _run(
     clips: list[Clip], settings: dict[str, Any], seconds: float, options: argparse.Namespace
 ) -> tuple[float, float, list[Scores]]:
-    """CPU milliseconds and looks for each second of video, and each clip's scores."""
+    """CPU milliseconds and passes for each second of video, and each clip's scores."""
     run = measure(clips, settings, seconds, options.work)
     looks, scores = 0, []
     for clip in clips:

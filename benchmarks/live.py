@@ -16,8 +16,8 @@ import cv2
 import numpy as np
 
 from afss.bench.usage import ROLES, actors_of
-from afss.engine.cores import usable_cores
 from afss.engine.geometry import Array
+from afss.engine.system.cores import usable_cores
 from benchmarks.clips import Clip, find_sets, variant
 from benchmarks.live_rig import CameraLog, Trial, cameras_on_air, run_trial
 from benchmarks.measure import add_common_arguments, add_section_choice, table, write_section
@@ -151,10 +151,10 @@ class Scenarios:
             [np.diff(log.results[:, :2], axis=0) for log in trial.cameras.values()]
         )
         seconds, memory = np.transpose(trial.memory_mb)
-        settled = _SETTLED_SECONDS * self._options.scale
+        tracked = _SETTLED_SECONDS * self._options.scale
         # A minute's median, as an actor is missing for a moment after each kill.
         levels = [
-            np.median(memory[abs(seconds - at) <= 30]) for at in np.arange(settled, seconds[-1], 60)
+            np.median(memory[abs(seconds - at) <= 30]) for at in np.arange(tracked, seconds[-1], 60)
         ]
         drift = np.divide(levels, levels[0]) - 1
         return self._title(trial, "with a random kill or disconnection every 30 s"), [

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from afss.bench.usage import TreeUsage
-from afss.engine.cores import usable_cores
+from afss.engine.system.cores import usable_cores
 from benchmarks.clips import Clip, looped
 
 SHARED = Path(__file__).parents[2] / "shared"

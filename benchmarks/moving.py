@@ -13,15 +13,15 @@ import av
 import cv2
 import numpy as np
 
-from afss.accuracy import track_rows
-from afss.cameras import model_for, plan_cameras
-from afss.config_file import load_config
+from afss.config.cameras import model_for, plan_cameras
+from afss.config.loading import load_config
+from afss.engine.capture.sampler import Sampler
 from afss.engine.geometry import Array
 from afss.engine.inline import run_inline
 from afss.engine.records import Action
 from afss.engine.video.files import open_recording
-from afss.engine.video.runs import Sampler
-from afss.results import frame_results
+from afss.evaluation.accuracy import track_rows
+from afss.results.frames import frame_results
 from benchmarks.clips import Clip, digest, find_sets
 from benchmarks.measure import add_common_arguments, add_section_choice, table, write_section
 from benchmarks.scoring import against_truth
@@ -108,10 +108,12 @@ def score(clip: Clip, weights: Path, settings: Mapping[str, Any], skip: int = 0)
     (plan,) = plan_cameras(load_config(None, [clip.path], classes=["person"], **settings))
     camera, started = plan.for_model(model), time.process_time()
     frames = open_recording(clip.path, fast=camera.fast_decode).frames()
-    runs = Sampler(camera, model.sizes.long_side).runs(f for f in frames if f.moment.number > skip)
-    outcomes = list(run_inline(camera, runs, detector, model.sizes))
+    batches = Sampler(camera, model.sizes.long_side).batches(
+        f for f in frames if f.info.number > skip
+    )
+    outcomes = list(run_inline(camera, batches, detector, model.sizes))
     spent = time.process_time() - started
-    results = [r for outcome in outcomes for r in frame_results("", outcome.settled, model.classes)]
+    results = [r for outcome in outcomes for r in frame_results("", outcome.tracked, model.classes)]
     return Score(
         against_truth(track_rows(results), clip)["HOTA"],
         Counter(result.action for result in results)[Action.FULL] / len(results),

@@ -14,8 +14,8 @@ from threadpoolctl import threadpool_limits
 
 from afss.demo.cameras import MODEL as DEMO_MODEL
 from afss.demo.scenes import SCENES, write_scene
-from afss.engine import privacy
 from afss.engine.detectors.store import prepare_model
+from afss.engine.system import privacy
 from benchmarks import paper_plots, paper_tables, paper_timing
 from benchmarks.clips import Clip, find_sets
 from benchmarks.measure import add_common_arguments, machine

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from afss.engine.policies.threshold import SCENE_THRESHOLDS
+from afss.engine.paper.thresholds import SCENE_THRESHOLDS
 from afss.engine.records import Action
 from benchmarks.paper_tables import SWEEP_HIGHS, SWEEP_INTERVALS, Trials, mota, saved, stage_ms
 

@@ -15,23 +15,25 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from afss.accuracy import MIN_OVERLAP, Accuracy, score, track_rows
-from afss.cameras import plan_cameras
-from afss.config_file import load_config
-from afss.engine.detectors.head import head_of
+from afss.config.cameras import plan_cameras
+from afss.config.loading import load_config
+from afss.engine.capture.sampler import Sampler
 from afss.engine.detectors.model import Model
 from afss.engine.detectors.operations import gflops
 from afss.engine.detectors.runtime import read_graph
 from afss.engine.geometry import Array, Size, iou
 from afss.engine.inline import inline_stages
+from afss.engine.interfaces import ReadsFeatureMaps
+from afss.engine.paper.feature_warp import read_features
+from afss.engine.paper.head import head_of
 from afss.engine.pipeline import Checkpoint, Pipeline
 from afss.engine.records import Action
-from afss.engine.stages.detecting import DetectRequest, Looks
+from afss.engine.stages.detecting import DetectReply, DetectRequest
 from afss.engine.tracking.association import assign
 from afss.engine.video.files import open_recording
-from afss.engine.video.runs import Sampler
-from afss.mot import read_mot
-from afss.results import FrameResult, frame_results
+from afss.evaluation.accuracy import MIN_OVERLAP, Accuracy, score, track_rows
+from afss.evaluation.mot import read_mot
+from afss.results.frames import FrameResult, frame_results
 from benchmarks.clips import Clip
 
 Result = TypeVar("Result")
@@ -84,7 +86,7 @@ class Rig:
         self._frames, self._decoding = timed(
             lambda: list(islice(open_recording(clip.path).frames(), frames))
         )
-        self._answers: dict[Any, tuple[Looks, float]] = {}
+        self._answers: dict[Any, tuple[DetectReply, float]] = {}
         self._gflops: tuple[float, float] | None = None
         self._truth: Array | None = None
         self._distractors = np.empty((0, 6))
@@ -112,7 +114,7 @@ class Rig:
 
             return call
 
-        def detect(request: DetectRequest) -> Looks:
+        def detect(request: DetectRequest) -> DetectReply:
             looks = []
             for canvas in request.canvases:
                 # Equal pixels may show different places.
@@ -123,15 +125,17 @@ class Rig:
                     is_paper,
                 )
                 if key not in self._answers:
-                    single = DetectRequest([canvas], request.classes, wants_features=is_paper)
+                    single = DetectRequest(
+                        [canvas], request.classes, read_features if is_paper else None
+                    )
                     self._answers[key] = timed(stages.detect, single)
                 reply, spent = self._answers[key]
                 seconds["detect"] += spent
                 # The pipeline writes into a look.
                 looks.append(copy(reply.looks[0]))
-                if looks[-1] and not request.wants_features:
+                if looks[-1] and not request.read_features:
                     looks[-1].features = None
-            return Looks(looks, 0.0)
+            return DetectReply(looks, 0.0)
 
         pipeline = Pipeline(
             camera,
@@ -139,14 +143,14 @@ class Rig:
             type(stages)(metered("schedule"), detect, metered("warp"), metered("track")),
             Checkpoint.initial(camera),
         )
-        runs, seconds["score"] = timed(lambda: list(Sampler(camera, 640).runs(self._frames)))
+        runs, seconds["score"] = timed(lambda: list(Sampler(camera, 640).batches(self._frames)))
         outcomes = [*map(pipeline.process, runs), pipeline.flush()]
-        results = [r for each in outcomes for r in frame_results("", each.settled, model.classes)]
+        results = [r for each in outcomes for r in frame_results("", each.tracked, model.classes)]
 
         size = model.sizes.for_picture(self.clip.size)[-1]
         whole, head = self._gflops = self._gflops or network_gflops(model, size)
         total = whole * sum(outcome.detector_pixels for outcome in outcomes) / (size[0] * size[1])
-        if getattr(camera.warper, "wants_features", False):
+        if isinstance(camera.warper, ReadsFeatureMaps):
             total += head * sum(result.action is Action.WARP for result in results)
         scores = [sample.seen.score for run in runs for sample in run.samples]
         trial = Trial(results, scores, seconds, total / len(results))

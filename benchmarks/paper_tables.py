@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping
 from statistics import mean
 
+from afss.config.presets import PAPER_PRESETS
 from afss.engine.records import Action
-from afss.presets import PAPER_PRESETS
 from benchmarks.measure import table
 from benchmarks.paper_runs import PAPER_GFLOPS, Trial
 from benchmarks.paper_timing import Backbone

@@ -12,16 +12,16 @@ import numpy as np
 from afss.engine.camera import WARP_LONG_SIDE
 from afss.engine.components import build
 from afss.engine.detectors import runtime
-from afss.engine.detectors.head import head_of
 from afss.engine.detectors.operations import gflops
 from afss.engine.detectors.runtime import ov
-from afss.engine.estimators.paper import dense_flow
+from afss.engine.paper.estimators import dense_flow
+from afss.engine.paper.head import head_of
+from afss.engine.paper.shifting import phase_shift
 from afss.engine.records import Observation, Tracks
 from afss.engine.video.files import open_recording
 from afss.engine.video.picture import Picture
-from afss.engine.warpers.shifting import phase_shift
-from afss.outputs.video import draw_tracks
-from afss.results import Track
+from afss.results.frames import Track
+from afss.results.video import draw_tracks
 from benchmarks.clips import Clip
 from benchmarks.paper_runs import timed
 
@@ -45,7 +45,7 @@ def components(clip: Clip) -> dict[str, float]:
     frames = list(islice(open_recording(clip.path).frames(), _CALLS))
 
     def pictures() -> list[Picture]:
-        return [Picture.from_frame(frame, moment.size, _SIDE) for moment, frame in frames]
+        return [Picture.from_frame(frame, info.size, _SIDE) for info, frame in frames]
 
     times = {
         name: _mean_ms(build("estimator", name).observe, [(p, 0.0) for p in pictures()])

@@ -16,8 +16,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from afss.engine import privacy
 from afss.engine.geometry import Array
+from afss.engine.system import privacy
 from benchmarks.clips import Clip, digest
 
 _NO_TRACKS = np.empty((0, 5))

@@ -14,19 +14,19 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from afss.accuracy import track_rows
-from afss.bench.agreement import found_tracks
-from afss.cameras import plan_cameras
-from afss.config_file import load_config
+from afss.config.cameras import plan_cameras
+from afss.config.loading import load_config
+from afss.engine.capture.sampler import Sampler
 from afss.engine.detectors.model import Model
 from afss.engine.detectors.store import prepare_model
 from afss.engine.geometry import Array
 from afss.engine.inline import run_inline
 from afss.engine.interfaces import Detector
-from afss.engine.video.decoding import Decoded
+from afss.engine.video.decoding import DecodedFrame
 from afss.engine.video.files import open_recording
-from afss.engine.video.runs import Sampler
-from afss.results import frame_results
+from afss.evaluation.accuracy import track_rows
+from afss.evaluation.agreement import found_tracks
+from afss.results.frames import frame_results
 from benchmarks.clips import Clip, find_sets
 from benchmarks.measure import add_common_arguments, table, write_section
 from benchmarks.peers import STOCK, PeerRunner
@@ -65,7 +65,7 @@ def _by_need(family: str, policy: str) -> list[Point]:
 
 
 def _cloned(size: int, refresh: int, interval: float) -> Point:
-    """With the default's INT8, flow, tracker and hindsight, which the paper's presets lack."""
+    """With the default's INT8, flow, tracker and smoother, which the paper's presets lack."""
     policy = {"type": "mlp", "refresh": refresh}
     settings = {"estimator": "difference", "policy": policy, "sample_interval": interval}
     family = "Cloned" if refresh == _TRAINED_REFRESH else "Cloned, short refresh"
@@ -92,7 +92,7 @@ def trial(
     point: Point,
     clip: Clip,
     classes: Sequence[str],
-    frames: Sequence[Decoded],
+    frames: Sequence[DecodedFrame],
     model: Model,
     detector: Detector,
 ) -> tuple[float, Array]:
@@ -103,10 +103,10 @@ def trial(
         # The first use of a size compiles it.
         detector.detect(np.zeros((height, width, 3), np.uint8))
     started = time.process_time()
-    runs = Sampler(camera, sizes.long_side).runs(frames)
+    runs = Sampler(camera, sizes.long_side).batches(frames)
     outcomes = list(run_inline(camera, runs, detector, sizes))
     cost = 1000 * (time.process_time() - started) / clip.seconds
-    results = [r for each in outcomes for r in frame_results("", each.settled, model.classes)]
+    results = [r for each in outcomes for r in frame_results("", each.tracked, model.classes)]
     return cost, track_rows(results)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from afss.engine.geometry import Array
-from afss.mot import read_mot
+from afss.evaluation.mot import read_mot
 from benchmarks.clips import Clip
 
 Scores = dict[str, float]

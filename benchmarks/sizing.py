@@ -3,12 +3,12 @@
 import argparse
 from itertools import cycle, islice
 
-from afss.bench.advice import Wishes
-from afss.bench.capacity import Box, free_memory_mb
+from afss.bench.advice import Targets
+from afss.bench.capacity import Machine, free_memory_mb
 from afss.bench.study import advise
-from afss.commands.bench import DEFAULT_PRESETS, DEFAULT_SECONDS
-from afss.config_file import load_config
-from afss.engine.cores import usable_cores
+from afss.cli.bench import DEFAULT_PRESETS, DEFAULT_SECONDS
+from afss.config.loading import load_config
+from afss.engine.system.cores import usable_cores
 from benchmarks.clips import find_sets
 from benchmarks.live_rig import run_trial
 from benchmarks.measure import add_common_arguments, table, write_section
@@ -33,8 +33,8 @@ def main() -> None:
         load_config(None, [clip.path for clip in clip_set.clips], **settings),
         list(dict.fromkeys([*options.presets.split(","), options.hold])),
         options.bench_seconds,
-        Box(options.cores, free_memory_mb()),
-        Wishes(),
+        Machine(options.cores, free_memory_mb()),
+        Targets(),
         say=print,
     )
     headings, *rows = advice.table()

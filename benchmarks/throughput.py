@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from afss.bench.agreement import found_tracks
 from afss.engine.detectors.store import prepare_model
 from afss.engine.geometry import Array
-from afss.outputs.formats import read_results
+from afss.evaluation.agreement import found_tracks
+from afss.results.formats import read_results
 from benchmarks.clips import Clip, ClipSet, find_sets, looped, variant
 from benchmarks.measure import (
     SHARED,

@@ -16,13 +16,13 @@ from urllib.parse import quote
 
 import httpx
 
-from afss.accuracy import track_rows
 from afss.bench.quality import Comparison, mota, unrolled
 from afss.bench.usage import TreeUsage
 from afss.demo.cameras import MODEL
 from afss.demo.scenes import SCENES, write_scene
-from afss.mot import read_truth
-from afss.outputs.formats import read_results
+from afss.evaluation.accuracy import track_rows
+from afss.evaluation.mot import read_truth
+from afss.results.formats import read_results
 from benchmarks.measure import FIGURES, command_for, machine, table
 
 # As in the page's scripts.

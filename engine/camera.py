@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from afss.engine.analytics.layout import Layout
-from afss.engine.interfaces import Estimator, Policy, Tracker, Warper
+from afss.engine.counting.layout import Layout
+from afss.engine.interfaces import ChoosesImageSize, Estimator, Policy, Tracker, Warper
 from afss.engine.video.sources import Source
 
 WARP_LONG_SIDE = 320
@@ -28,7 +28,7 @@ class Camera:
     node: str | None = None
     layout: Layout = field(default_factory=Layout)
     snapshots: frozenset[str] = frozenset()
-    """The kinds of occurrence that get a picture."""
+    """The types of event that get a picture."""
 
     @property
     def former_name(self) -> str | None:
@@ -38,4 +38,6 @@ class Camera:
     @property
     def warp_side(self) -> int:
         """The long side of the grey image that the warper gets. It may name its own."""
-        return getattr(self.warper, "long_side", WARP_LONG_SIDE)
+        return (
+            self.warper.long_side if isinstance(self.warper, ChoosesImageSize) else WARP_LONG_SIDE
+        )

@@ -4,8 +4,7 @@ import inspect
 import os
 import pkgutil
 import sys
-from collections.abc import Iterable, Mapping
-from difflib import get_close_matches
+from collections.abc import Mapping
 from typing import Any
 
 import cloudpickle
@@ -13,38 +12,32 @@ from pydantic import TypeAdapter, ValidationError
 
 from afss.engine import interfaces
 from afss.engine.errors import UsageError, describe
+from afss.engine.wording import main_problem, message_of, suggestion
 
 BUILT_IN = {
     "estimator": {
         "change": "afss.engine.estimators.change:ChangeEstimator",
-        "difference": "afss.engine.estimators.paper:DifferenceEstimator",
-        "farneback": "afss.engine.estimators.paper:FlowEstimator",
-        "cnn": "afss.engine.estimators.cnn:CnnEstimator",
+        "difference": "afss.engine.paper.estimators:DifferenceEstimator",
+        "farneback": "afss.engine.paper.estimators:FlowEstimator",
+        "cnn": "afss.engine.paper.cnn:CnnEstimator",
     },
     "policy": {
         "need": "afss.engine.policies.need:NeedPolicy",
         "reward": "afss.engine.policies.reward:RewardPolicy",
         "fixed": "afss.engine.policies.fixed:FixedRatePolicy",
-        "uniform": "afss.engine.policies.threshold:UniformPolicy",
-        "threshold": "afss.engine.policies.threshold:ThresholdPolicy",
-        "mlp": "afss.engine.policies.mlp:MlpPolicy",
+        "uniform": "afss.engine.paper.thresholds:UniformPolicy",
+        "threshold": "afss.engine.paper.thresholds:ThresholdPolicy",
+        "mlp": "afss.engine.paper.mlp:MlpPolicy",
     },
     "detector": {},
     "warper": {
         "flow": "afss.engine.warpers.flow:FlowWarper",
-        "phase": "afss.engine.warpers.features:PhaseWarper",
-        "dense": "afss.engine.warpers.features:DenseWarper",
+        "phase": "afss.engine.paper.feature_warp:PhaseWarper",
+        "dense": "afss.engine.paper.feature_warp:DenseWarper",
         "none": "afss.engine.warpers.still:NoWarper",
     },
     "tracker": {"bytetrack": "afss.engine.tracking.bytetrack:ByteTracker"},
 }
-
-
-def suggestion(word: str, valid: Iterable[str]) -> str:
-    """The nearest valid word, or all of them."""
-    valid = list(valid)
-    near = get_close_matches(word.lower(), valid, n=1)
-    return f"did you mean {near[0]!r}?" if near else f"choose from {', '.join(valid)}"
 
 
 def build(role: str, choice: Any) -> Any:
@@ -100,5 +93,7 @@ def _checked_options(role: str, factory: Any, options: dict[str, Any]) -> dict[s
             try:
                 options[key] = TypeAdapter(parameters[key].annotation).validate_python(value)
             except ValidationError as error:
-                raise UsageError(f"{role}.{key}: {error.errors()[0]['msg']}") from None
+                raise UsageError(
+                    f"{role}.{key}: {message_of(main_problem(error.errors()))}"
+                ) from None
     return options

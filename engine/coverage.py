@@ -4,11 +4,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from math import inf
 
-from afss.engine.records import Coverage, Moment
+from afss.engine.records import Coverage, FrameInfo
 
 MIN_COUNTING_FPS = 2.0
 """Below this, walkers move too far between frames to keep their IDs, and crossings are lost."""
 OUTAGE_SECONDS = 5.0
+_OUTAGE_FACTOR = 4
 # A gap of the first length is unwatched if it is unusual for the camera, and of the second always.
 _SHORT_GAP_SECONDS, _LONG_GAP_SECONDS = 1.0, 3.0
 _UNUSUAL_FACTOR = 3.0
@@ -34,12 +35,12 @@ class CoverageState:
 
 
 def marked(
-    moments: Iterable[Moment],
+    frames: Iterable[FrameInfo],
     state: CoverageState,
     detections: Mapping[int, bool],
     max_fps: float | None,
     is_starved: bool,
-) -> tuple[list[Moment], CoverageState]:
+) -> tuple[list[FrameInfo], CoverageState]:
     """`detections` says by frame number whether the detector succeeded, where it was asked.
 
     `is_starved` means that overload leaves the camera too few detections to follow objects.
@@ -48,33 +49,37 @@ def marked(
     # The gaps that the user asked for are no fault.
     allowed = 2 / max_fps if max_fps else 0.0
     result = []
-    for moment in moments:
-        step, coverage = moment.time - time, moment.coverage
-        is_thinned = moment.number > number + 1 and step > max(_MAX_DROPPED_SECONDS, allowed)
+    for frame in frames:
+        step, coverage = frame.time - time, frame.coverage
+        is_thinned = frame.number > number + 1 and step > max(_MAX_DROPPED_SECONDS, allowed)
         if step > max(_MAX_DROPPED_SECONDS, allowed):
             coverage = _after_gap(step, steps, is_thinned) or coverage
         if step < inf and not is_thinned:
             steps = (*steps[1 - _STEPS_KEPT :], step)
-        had_detector, has_detector = has_detector, detections.get(moment.number, has_detector)
+        had_detector, has_detector = has_detector, detections.get(frame.number, has_detector)
         if not has_detector:
             coverage = Coverage.UNDETECTED
-        elif moment.coverage is Coverage.FROZEN:
+        elif frame.coverage is Coverage.FROZEN:
             coverage = Coverage.FROZEN
         elif coverage is not Coverage.OUTAGE and not had_detector:
             coverage = Coverage.GAP
         elif coverage is not Coverage.OUTAGE and is_starved:
             coverage = Coverage.DROPPED
-        number, time = moment.number, moment.time
-        result.append(moment if coverage is moment.coverage else moment._replace(coverage=coverage))
+        number, time = frame.number, frame.time
+        result.append(frame if coverage is frame.coverage else frame._replace(coverage=coverage))
     return result, CoverageState(number, time, steps, has_detector)
+
+
+def is_outage(gap_seconds: float, usual_gap_seconds: float) -> bool:
+    """A time-lapse has long gaps between its frames, and no outage."""
+    return gap_seconds > max(OUTAGE_SECONDS, _OUTAGE_FACTOR * usual_gap_seconds)
 
 
 def _after_gap(step: float, steps: tuple[float, ...], is_thinned: bool) -> Coverage | None:
     if step == inf:
         return Coverage.GAP
-    # A time-lapse has long steps and no outage.
     is_unusual = bool(steps) and step > _UNUSUAL_FACTOR * _median(steps)
-    if is_unusual and step > OUTAGE_SECONDS:
+    if steps and is_outage(step, _median(steps)):
         return Coverage.OUTAGE
     if is_thinned:
         return Coverage.DROPPED

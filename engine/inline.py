@@ -4,20 +4,19 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 
 from afss.engine.camera import Camera
+from afss.engine.capture.batch import FrameBatch
 from afss.engine.detectors.canvas import InputSizes
 from afss.engine.interfaces import Detector
-from afss.engine.pipeline import Checkpoint, Outcome, Pipeline, Stages
-from afss.engine.policies.budget import Budget
+from afss.engine.pipeline import BatchOutcome, Checkpoint, Pipeline, Stages
 from afss.engine.stages.detecting import detect
 from afss.engine.stages.scheduling import schedule
 from afss.engine.stages.tracking import track
 from afss.engine.stages.warping import warp
-from afss.engine.video.runs import Run
 
 
 def inline_stages(detector: Detector) -> Stages:
     return Stages(
-        partial(schedule, budget=Budget(1), now=0.0),
+        schedule,
         partial(detect, detector=detector),
         warp,
         track,
@@ -25,8 +24,8 @@ def inline_stages(detector: Detector) -> Stages:
 
 
 def run_inline(
-    camera: Camera, runs: Iterable[Run], detector: Detector, sizes: InputSizes
-) -> Iterator[Outcome]:
+    camera: Camera, batches: Iterable[FrameBatch], detector: Detector, sizes: InputSizes
+) -> Iterator[BatchOutcome]:
     pipeline = Pipeline(camera, sizes, inline_stages(detector), Checkpoint.initial(camera))
-    yield from map(pipeline.process, runs)
+    yield from map(pipeline.process, batches)
     yield pipeline.flush()

@@ -10,7 +10,7 @@ import numpy as np
 from afss.engine.geometry import Array, Size
 
 MAX_DETECTIONS = 500
-"""In one look. Matching them to tracks costs their square."""
+"""In one detection pass. Matching them to tracks costs their square."""
 
 
 class Action(StrEnum):
@@ -35,7 +35,7 @@ class Coverage(StrEnum):
     """The detector failed, or has not run yet."""
 
 
-class Moment(NamedTuple):
+class FrameInfo(NamedTuple):
     """Where a frame stands in its stream."""
 
     number: int
@@ -44,7 +44,7 @@ class Moment(NamedTuple):
     stamp: float
     """The time that results report: `time` for a file, Unix time of arrival for a live source."""
     size: Size
-    sway: tuple[float, float] = (0.0, 0.0)
+    shake: tuple[float, float] = (0.0, 0.0)
     """The shake that was taken out of the picture, and is put back into its results."""
     coverage: Coverage = Coverage.SEEN
 
@@ -81,9 +81,9 @@ class Decision:
     regions: tuple[Region, ...] = ()
     """Where a FULL must look. The whole picture is used if there are none, or if it is cheaper."""
     zoom: float = inf
-    """The zoom of a look at the whole picture. The model's input size caps it."""
+    """The zoom of a pass over the whole picture. The model's input size caps it."""
     need: float | None = None
-    """Looks per second that the camera wants. A policy that gives it must heed the price."""
+    """Passes a second that the camera wants. A policy that gives it must heed the price."""
 
 
 @dataclass(slots=True)
@@ -111,7 +111,7 @@ class Detections:
 
 @dataclass(slots=True)
 class Look:
-    """One run of the detector. Only within `regions` does no detection mean no object."""
+    """One detection pass. Only within `regions` does no detection mean no object."""
 
     detections: Detections
     regions: Array
@@ -152,7 +152,7 @@ class Evidence:
 class Tracks:
     """A tracker's belief at one time: parallel arrays, one row per track, by rising ID.
 
-    `Tracks.of` is all that a simple tracker needs. The other fields feed hindsight and the policy.
+    `Tracks.of` is all that a simple tracker needs. Other fields feed the smoother and the policy.
     """
 
     time: float
@@ -208,10 +208,10 @@ class Tracks:
 
 
 @dataclass(slots=True)
-class Settled:
+class TrackedFrames:
     """Final results for consecutive frames. Frame `i` owns the next `counts[i]` rows."""
 
-    moments: list[Moment] = field(default_factory=list)
+    frames: list[FrameInfo] = field(default_factory=list)
     actions: list[Action] = field(default_factory=list)
     counts: list[int] = field(default_factory=list)
     ids: list[int] = field(default_factory=list)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from afss.engine.atomic import write_atomically
 from afss.engine.geometry import Array
+from afss.engine.system.files import write_atomically
 
 FORMAT_VERSION = 1
 MAX_BYTES = 1 << 20

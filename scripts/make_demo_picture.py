@@ -11,12 +11,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from afss.api import open_session
 from afss.demo.cameras import CAMERAS, demo_config
 from afss.demo.scenes import SCENES
 from afss.engine.geometry import Array
-from afss.outputs.video import draw_tracks
-from afss.results import FrameResult
-from afss.session import Session
+from afss.results.frames import FrameResult
+from afss.results.video import draw_tracks
 
 PRESET = "balanced"
 SECONDS, FRAME, TRAIL_FRAMES = 7, 125, 20
@@ -36,7 +36,7 @@ def panel(name: str, results: list[FrameResult]) -> Array:
 
 def main(target: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        results = list(Session(demo_config(Path(folder), SECONDS, preset=PRESET)))
+        results = list(open_session(demo_config(Path(folder), SECONDS, preset=PRESET)))
     panels = [panel(name, [r for r in results if r.camera == name]) for name in CAMERAS]
     picture = np.vstack([np.hstack(panels[:2]), np.hstack(panels[2:])])
     encodings = (

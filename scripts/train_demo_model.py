@@ -26,7 +26,7 @@ import torch
 from afss.demo import scenes
 from afss.demo.drawing import CLASSES, Box, Image, draw_background, draw_object
 from afss.demo.scenes import SCENES
-from afss.engine.privacy import isolate_ultralytics
+from afss.engine.system.privacy import isolate_ultralytics
 
 # Ultralytics reads its settings on import, so it is imported only inside functions, after this.
 isolate_ultralytics()

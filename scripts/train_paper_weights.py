@@ -18,11 +18,11 @@ from torch import nn
 
 from afss.demo.scenes import Scene, write_scene
 from afss.engine.camera import WARP_LONG_SIDE
-from afss.engine.estimators import cnn, paper
 from afss.engine.geometry import Array
-from afss.engine.policies import mlp
-from afss.engine.policies.threshold import ThresholdPolicy
-from afss.engine.training.cloning import arrays_of, clone
+from afss.engine.paper import cnn, mlp
+from afss.engine.paper import estimators as paper
+from afss.engine.paper.cloning import arrays_of, clone
+from afss.engine.paper.thresholds import ThresholdPolicy
 from afss.engine.video.files import open_recording
 from afss.engine.video.picture import Picture
 from afss.engine.weights import save_weights
@@ -35,7 +35,7 @@ FLOOR = 0.001
 
 def read(path: Path) -> list[Picture]:
     frames = open_recording(path).frames()
-    pictures = (Picture.from_frame(frame, moment.size, WARP_LONG_SIDE) for moment, frame in frames)
+    pictures = (Picture.from_frame(frame, info.size, WARP_LONG_SIDE) for info, frame in frames)
     return [Picture([picture.luma(WARP_LONG_SIDE).copy()], picture.size) for picture in pictures]
 
 

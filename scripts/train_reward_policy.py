@@ -10,8 +10,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from afss.commands.train import COST_WEIGHT, GENERATIONS
-from afss.config_file import load_config
+from afss.cli.train import COST_WEIGHT, GENERATIONS
+from afss.config.loading import load_config
 from afss.demo.cameras import MODEL
 from afss.demo.scenes import Scene, write_scene
 from afss.engine.policies import reward

@@ -10,21 +10,22 @@ from time import monotonic
 
 from typer.testing import CliRunner
 
-from afss.answers.config import LayoutConfig
-from afss.answers.hub import Answers
-from afss.cameras import plan_cameras
 from afss.cli import app
-from afss.config_base import validated
-from afss.config_file import load_config
-from afss.engine.analytics.layout import Occurrence
-from afss.engine.analytics.watcher import Watcher
+from afss.config.cameras import plan_cameras
+from afss.config.layout import LayoutConfig
+from afss.config.loading import load_config
+from afss.config.validation import validated
+from afss.engine.capture.feed import FeedStatus
+from afss.engine.counting.layout import TrackEvent
+from afss.engine.counting.zone_counter import ZoneCounter
 from afss.engine.coverage import CoverageState, marked
 from afss.engine.detectors.model import Model
-from afss.engine.feeds.batch import Condition, State
-from afss.engine.pipeline import Checkpoint, Outcome
-from afss.engine.records import Moment, Settled
-from afss.outputs.folder import ResultsFolder
-from afss.status import CameraStatus
+from afss.engine.pipeline import BatchOutcome, Checkpoint
+from afss.engine.records import FrameInfo, TrackedFrames
+from afss.engine.video.state import State
+from afss.health.status import CameraStatus
+from afss.results.folder import ResultsFolder
+from afss.run.answers import Answers
 
 LIVE = "rtsp://127.0.0.1:9/never-opened"
 SHAPES = {"lines": {"door": [[0, 0.5], [1, 0.5]]}, "zones": {"hall": [[0, 0], [1, 0], [1, 1]]}}
@@ -57,23 +58,23 @@ class Site:
 
     def see(self, *stamps, kind=None, class_index=0, times=None, **details):
         """Report frames at these times, each with an occurrence if a kind is given."""
-        moments = [
-            Moment(1, time, stamp, (640, 360))
+        frames = [
+            FrameInfo(1, time, stamp, (640, 360))
             for stamp, time in zip(stamps, times or stamps, strict=True)
         ]
-        moments, self._coverage = marked(moments, self._coverage, {1: True}, None, False)
-        found = [Occurrence(kind, at, 1, class_index, [0, 0, 9, 9], **details) for at in moments]
-        findings = Watcher().watch(Settled(), self.cameras[self.name].layout)
-        findings.occurrences = found if kind else []
+        frames, self._coverage = marked(frames, self._coverage, {1: True}, None, False)
+        found = [TrackEvent(kind, at, 1, class_index, [0, 0, 9, 9], **details) for at in frames]
+        counts = ZoneCounter().watch(TrackedFrames(), self.cameras[self.name].layout)
+        counts.events = found if kind else []
         return self._report(
-            Condition(), Outcome(Checkpoint(b"", b"", b""), Settled(moments), findings)
+            FeedStatus(), BatchOutcome(Checkpoint(b"", b"", b""), TrackedFrames(frames), counts)
         )
 
     def cross(self, *stamps, shape="door", **details):
         return self.see(*stamps, kind="crossing", shape=shape, direction="in", **details)
 
     def turn(self, state: State, error=None):
-        return self._report(Condition(state, error), None)
+        return self._report(FeedStatus(state, error), None)
 
     def redraw(self, renames=None, **shapes):
         layout = validated(LayoutConfig, shapes).layout(_Detector.classes)
@@ -87,7 +88,7 @@ class Site:
     def crossings(self):
         return self.count()
 
-    def delivery(self, name):
+    def dispatcher(self, name):
         return self.answers.deliveries()[name]
 
     def _report(self, condition, outcome):

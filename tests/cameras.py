@@ -16,11 +16,11 @@ from urllib.request import parse_http_list, parse_keqv_list
 import cv2
 import numpy as np
 
-from afss.cameras import plan_cameras
 from afss.check.cameras import check_cameras
-from afss.config_file import load_config
-from afss.engine.feeds.batch import State
-from afss.engine.video.receiver import Receiver
+from afss.config.cameras import plan_cameras
+from afss.config.loading import load_config
+from afss.engine.video.state import State
+from afss.engine.video.streams.receiver import Receiver
 from tests.support import program, wait_for
 from tests.videos import ffmpeg
 

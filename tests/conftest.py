@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 from afss.demo.scenes import SCENES, write_scene
-from afss.engine import privacy
+from afss.engine.system import privacy
 from tests.support import DEMO_MODEL, SHARED, require
 
 settings.register_profile("afss", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -45,7 +45,7 @@ def scene_videos(tmp_path_factory):
 @pytest.fixture(scope="module")
 def running_ray():
     """One private Ray for a module's runs through the Python API, which saves its start-up."""
-    from afss.actors.cluster import Cluster
+    from afss.actors.cluster.connection import Cluster
 
     with Cluster.joined(None):
         yield

@@ -8,9 +8,9 @@ import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from afss.answers.delivery import Delivery
-from afss.answers.events import Event
-from afss.config_file import load_config
+from afss.config.loading import load_config
+from afss.events.dispatcher import EventDispatcher
+from afss.events.event import Event
 
 
 def crossing(number, picture=0, kind="crossing"):
@@ -19,13 +19,13 @@ def crossing(number, picture=0, kind="crossing"):
 
 @contextmanager
 def delivering(saved=(), **events):
-    """Yields a `Delivery` with one destination, and its outbox."""
-    delivery = Delivery(load_config({"events": events}))
-    (outbox,) = delivery.outboxes.values()
+    """Yields a `EventDispatcher` with one destination, and its outbox."""
+    dispatcher = EventDispatcher(load_config({"events": events}))
+    (outbox,) = dispatcher.outboxes.values()
     outbox.put(list(saved), are_older=True)
     outbox.start(lambda: None)
     try:
-        yield delivery, outbox
+        yield dispatcher, outbox
     finally:
         outbox.close(0)
 

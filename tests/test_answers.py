@@ -11,14 +11,14 @@ import psutil
 import pytest
 
 import afss
-from afss.answers.store import Store
-from afss.config_file import load_config
+from afss.config.loading import load_config
+from afss.counts.store import Store
 from afss.demo.drawing import draw_background, draw_object
 from afss.demo.scenes import write_video
-from afss.engine.clock import WallClock
 from afss.engine.errors import AfssError, UsageError
-from afss.engine.feeds.batch import State
-from afss.outputs.disk import Retention
+from afss.engine.system.clock import WallClock
+from afss.engine.video.state import State
+from afss.results.disk import Retention
 from tests.answering import SHAPES, Site, counts, receiver, running
 from tests.support import free_port, read_lines, require, wait_for
 
@@ -296,7 +296,7 @@ def test_a_real_run_counts_the_truth_once_though_its_actors_are_killed(tmp_path,
 def test_a_recordings_events_that_are_neither_delivered_nor_stored_fail_the_run(
     demo_model, scene_videos, monkeypatch
 ):
-    monkeypatch.setattr("afss.answers.hub._FINISH_SECONDS", 0)
+    monkeypatch.setattr("afss.run.answers._FINISH_SECONDS", 0)
     events = {"webhook": f"http://127.0.0.1:{free_port()}/"}
     with pytest.raises(AfssError, match="events were not delivered"):
         list(afss.track(scene_videos["static"], model=demo_model, events=events))

@@ -24,9 +24,7 @@ def by_camera(results):
     return cameras
 
 
-def test_t1_a_file_gives_the_same_tracks_alone_beside_others_and_without_ray(
-    demo_model, scene_videos
-):
+def test_a_file_gives_the_same_tracks_alone_beside_others_and_without_ray(demo_model, scene_videos):
     videos = [scene_videos[name] for name in ("fast", "medium", "mixed")]
     results, census = [], {}
     for result in afss.track(videos, model=demo_model, ray={"detectors": 2}):

@@ -6,13 +6,13 @@ from contextlib import suppress
 
 import pytest
 
-from afss.actors import channel
+from afss.actors.transport import sockets as channel
 from tests.support import ROOT, started, wait_for
 
 NOBODY = 65534
 SERVER = """
 import os, sys, time
-from afss.actors import channel
+from afss.actors.transport import sockets as channel
 
 def answer(message):
     if message == b"fork" and not os.fork():

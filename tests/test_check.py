@@ -9,7 +9,7 @@ import pytest
 
 from afss.check.cameras import judge_decoding
 from afss.check.site import check_site
-from afss.config_file import load_config
+from afss.config.loading import load_config
 from afss.demo.scenes import SCENES, write_scene
 from tests.cameras import checked, http_camera, jpeg, small_video, watching
 from tests.rtsp import PASSWORD, USER, is_listening, rtsp_server

@@ -8,14 +8,14 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pytest
 
-from afss.answers.intervals import clock_marks
-from afss.cameras import plan_cameras
-from afss.config_file import load_config
-from afss.engine.clock import WallClock
-from afss.engine.feeds.batch import Shedding
-from afss.engine.feeds.live import LiveDecoder
-from afss.engine.video.receiver import Receiver
-from afss.engine.video.runs import Sampler
+from afss.config.cameras import plan_cameras
+from afss.config.loading import load_config
+from afss.counts.intervals import clock_marks
+from afss.engine.capture.live_decoder import LiveDecoder
+from afss.engine.capture.sampler import Sampler
+from afss.engine.overload.load import Shedding
+from afss.engine.system.clock import WallClock
+from afss.engine.video.streams.receiver import Receiver
 from tests.answering import counts, running
 
 NOON = datetime.fromisoformat("2026-03-01T12:00Z").timestamp()
@@ -34,19 +34,19 @@ def test_live_frames_follow_a_step_of_the_clock_and_keep_their_order(
     scene_videos, step_clock, step
 ):
     camera = plan_cameras(load_config(None, [scene_videos["low"]], loop=True))[0].camera
-    decoder, moments = LiveDecoder(Sampler(camera, 640), 0, -np.inf, np.inf), []
+    decoder, frames = LiveDecoder(Sampler(camera, 640), 0, -np.inf, np.inf), []
     receiver = Receiver(camera.source, False)
     for seconds in (step, 0):
-        wanted = len(moments) + 15
-        while len(moments) < wanted:
+        wanted = len(frames) + 15
+        while len(frames) < wanted:
             assert receiver.wait(60)
-            moments += decoder.decode(receiver.take(), Shedding.NOTHING, time.monotonic()).moments
+            frames += decoder.decode(receiver.take(), Shedding.NOTHING, time.monotonic()).frames
         step_clock(seconds)
     receiver.close()
-    assert np.diff([moment.time for moment in moments]) == pytest.approx(0.04, abs=0.01)
-    steps = np.diff([moment.stamp for moment in moments])
+    assert np.diff([info.time for info in frames]) == pytest.approx(0.04, abs=0.01)
+    steps = np.diff([info.stamp for info in frames])
     assert steps[abs(steps) > 60] == pytest.approx([step], abs=60)
-    assert moments[-1].stamp - moments[-10].stamp > 0.1
+    assert frames[-1].stamp - frames[-10].stamp > 0.1
 
 
 def test_a_step_is_reported_once_and_deletes_nothing_until_it_has_held(step_clock):

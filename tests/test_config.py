@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from afss.cameras import plan_cameras
-from afss.config_edit import ConfigText
-from afss.config_file import load_config
-from afss.engine.cores import usable_cores
+from afss.config.cameras import plan_cameras
+from afss.config.editing import ConfigText
+from afss.config.loading import load_config
 from afss.engine.errors import UsageError
+from afss.engine.system.cores import usable_cores
 from afss.engine.video.sources import parse_source, safe_name
 from tests.support import ROOT
 

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from afss.config_edit import ConfigText, literal
-from afss.config_file import load_config
+from afss.config.editing import ConfigText, literal
+from afss.config.loading import load_config
 from afss.engine.errors import UsageError
 
 LINE = [[0.1, 0.2], [0.9, 0.2]]

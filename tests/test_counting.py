@@ -11,26 +11,26 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from afss.engine.analytics.boundaries import Boundaries, enclosed_area
-from afss.engine.analytics.layout import Layout, Occurrence, Shape
-from afss.engine.analytics.masks import masked
-from afss.engine.analytics.watcher import Watcher
+from afss.engine.capture.batch import FrameBatch, Sample
+from afss.engine.capture.snapshots import SnapshotBuffer
+from afss.engine.counting.boundaries import Boundaries, enclosed_area
+from afss.engine.counting.layout import Layout, Shape, TrackEvent
+from afss.engine.counting.zone_counter import ZoneCounter
 from afss.engine.coverage import CoverageState, marked
+from afss.engine.estimators.masks import masked
 from afss.engine.records import (
     Action,
     Detections,
     Evidence,
+    FrameInfo,
     Look,
-    Moment,
     Observation,
-    Settled,
+    TrackedFrames,
 )
 from afss.engine.stages.tracking import TrackRequest, TrackState, track
 from afss.engine.tracking.bytetrack import ByteTracker
-from afss.engine.tracking.hindsight import Hindsight
-from afss.engine.video.album import Album
-from afss.engine.video.picture import Picture
-from afss.engine.video.runs import Run, Sample
+from afss.engine.tracking.smoother import FixedLagSmoother
+from tests.videos import picture_of
 
 SIZE = (1000, 500)
 GATE = Shape("gate", ((0.2, 0.5), (0.8, 0.5)))
@@ -52,29 +52,29 @@ class Scene:
 
     def __init__(self, layout=LAYOUT):
         self.layout, self.size, self.class_index = layout, SIZE, 0
-        self.watcher, self.found, self.frame = Watcher(), [], 0
+        self.counter, self.found, self.frame = ZoneCounter(), [], 0
         self.coverage = CoverageState(has_detector=True)
 
     def play(self, frames, batch=5, is_last=False):
         for start in range(0, len(frames), batch):
-            settled = Settled()
+            tracked = TrackedFrames()
             for feet in frames[start : start + batch]:
                 self.frame += 1
-                settled.moments.append(Moment(self.frame, self.frame / 10, 0, self.size))
-                settled.counts.append(len(feet))
+                tracked.frames.append(FrameInfo(self.frame, self.frame / 10, 0, self.size))
+                tracked.counts.append(len(feet))
                 for track_id, (x, y) in feet.items():
                     box = np.clip([x - 0.025, y - 0.2, x + 0.025, y], 0, 1) * (self.size * 2)
-                    settled.ids.append(track_id)
-                    settled.classes.append(self.class_index)
-                    settled.boxes.append(box.tolist())
-            settled.moments, self.coverage = marked(settled.moments, self.coverage, {}, None, False)
-            self.watcher = pickle.loads(pickle.dumps(self.watcher))
-            findings = self.watcher.watch(
-                settled, self.layout, is_last and start + batch >= len(frames)
+                    tracked.ids.append(track_id)
+                    tracked.classes.append(self.class_index)
+                    tracked.boxes.append(box.tolist())
+            tracked.frames, self.coverage = marked(tracked.frames, self.coverage, {}, None, False)
+            self.counter = pickle.loads(pickle.dumps(self.counter))
+            counts = self.counter.watch(
+                tracked, self.layout, is_last and start + batch >= len(frames)
             )
-            self.watcher.hold((), self.frame / 10)
-            self.found += findings.occurrences
-            self.occupancy = findings.occupancy
+            self.counter.hold((), self.frame / 10)
+            self.found += counts.events
+            self.occupancy = counts.occupancy
         return self
 
     def of(self, shape):
@@ -90,19 +90,19 @@ class Scene:
         ([(0.9, 0.3), (0.9, 0.7)], []),
         ([(0.7, 0.3), (0.9, 0.3), (0.9, 0.7), (0.7, 0.7), (0.7, 0.3)], ["out"]),
     ],
-    ids=["across", "there and back", "touches", "C2 beyond its end", "C2 around its end"],
+    ids=["across", "there and back", "touches", "beyond its end", "around its end"],
 )
 def test_a_line_counts_what_passes_between_its_ends(corners, expected):
     assert Scene().play(walk(*corners)).of("gate") == expected
 
 
-def test_c1_jitter_on_a_line_or_a_zone_edge_counts_nothing():
+def test_jitter_on_a_line_or_a_zone_edge_counts_nothing():
     shakes = np.random.default_rng(1).uniform(-0.008, 0.008, (300, 2))
     scene = Scene().play([{1: (0.3, 0.5 + dy), 2: (0.4 + dx, 0.7)} for dx, dy in shakes])
     assert scene.of("gate") == scene.of("yard") == []
 
 
-def test_c1_lingering_on_the_line_on_the_way_across_counts_once():
+def test_lingering_on_the_line_on_the_way_across_counts_once():
     jitter = [{1: (0.3, 0.5 + 0.008 * (-1) ** n)} for n in range(50)]
     frames = walk((0.3, 0.3), (0.3, 0.5)) + jitter + walk((0.3, 0.5), (0.3, 0.7))
     assert Scene().play(frames).of("gate") == ["in"]
@@ -112,20 +112,20 @@ def test_c1_lingering_on_the_line_on_the_way_across_counts_once():
     ("line", "end"),
     [(((0, 0.99), (1, 0.99)), (0.5, 1.1)), (((0.985, 1), (0.985, 0)), (1.01, 0.7))],
 )
-def test_c2_a_line_near_the_edge_counts(line, end):
+def test_a_line_near_the_edge_counts(line, end):
     scene = Scene(Layout((Shape("edge", line),))).play(walk((0.5, 0.7), end))
     assert scene.of("edge") == ["in"]
 
 
 @pytest.mark.parametrize(("anchor", "expected"), [("bottom", ["in"]), ("centre", [])])
-def test_c2_only_the_anchor_counts(anchor, expected):
+def test_only_the_anchor_counts(anchor, expected):
     scene = Scene(LAYOUT._replace(anchor=anchor)).play(walk((0.3, 0.3), (0.3, 0.58)))
     assert scene.of("gate") == expected
 
 
 def through_the_tracker(detections):
     """One FULL frame each tenth of a second, with a `(y of the feet, score)` or nothing."""
-    state, found = cloudpickle.dumps(TrackState(ByteTracker(), Hindsight(0.5), 100)), []
+    state, found = cloudpickle.dumps(TrackState(ByteTracker(), FixedLagSmoother(0.5), 100)), []
     for number, item in enumerate(detections, 1):
         look = Look(Detections.empty(), np.array([[0, 0, *SIZE]]), number)
         if item:
@@ -133,13 +133,13 @@ def through_the_tracker(detections):
             look.detections = Detections(box, np.array([item[1]]), np.zeros(1, int))
         time, is_last = number / 10, number == len(detections)
         sampled = {number: (Action.FULL, Evidence(Observation(time, SIZE, 1), look))}
-        moments = [Moment(number, time, time, SIZE)]
-        tracked = track(TrackRequest(state, moments, sampled, inf if is_last else -inf, LAYOUT))
-        state, found = tracked.state, found + tracked.findings.occurrences
+        frames = [FrameInfo(number, time, time, SIZE)]
+        tracked = track(TrackRequest(state, frames, sampled, inf if is_last else -inf, LAYOUT))
+        state, found = tracked.state, found + tracked.counts.events
     return [(item.kind, item.track_id) for item in found]
 
 
-def test_c2_an_unconfirmed_box_is_not_counted():
+def test_an_unconfirmed_box_is_not_counted():
     path = range(220, 300, 4)
     assert ("crossing", 101) in through_the_tracker([(y, 0.9) for y in path])
     assert through_the_tracker([(y, 0.45 if y == 220 else 0.2) for y in path]) == []
@@ -180,7 +180,7 @@ def test_a_track_may_vanish_for_a_moment_and_then_leaves_when_last_seen():
     scene = Scene().play([{1: (0.5, 0.45)}] * 10 + pause(2) + [{1: (0.5, 0.7)}] * 10 + pause(4))
     kinds = ["track_start", "crossing", "zone_exit", "track_end"]
     assert [item.kind for item in scene.found] == kinds
-    assert scene.found[-1].moment.number == 40
+    assert scene.found[-1].frame.number == 40
 
 
 def test_a_zone_drawn_to_the_border_holds_a_box_cut_off_there():
@@ -216,17 +216,15 @@ def test_redrawing_counts_nothing_and_keeps_the_state_of_other_shapes():
 
 
 def test_state_stays_flat_over_100_000_tracks():
-    watcher, sizes, ended = Watcher(), [], 0
+    counter, sizes, ended = ZoneCounter(), [], 0
     for number in range(1, 5001):
         ids = list(range(20 * number, 20 * number + 20))
-        settled = Settled([Moment(number, number, 0, SIZE)], [], [20], ids, [0] * 20)
-        settled.boxes = [[475.0, 250.0, 525.0, 350.0] for _ in ids]
-        ended += sum(
-            item.kind == "track_end" for item in watcher.watch(settled, LAYOUT).occurrences
-        )
-        watcher.hold(ids, number)
+        tracked = TrackedFrames([FrameInfo(number, number, 0, SIZE)], [], [20], ids, [0] * 20)
+        tracked.boxes = [[475.0, 250.0, 525.0, 350.0] for _ in ids]
+        ended += sum(item.kind == "track_end" for item in counter.watch(tracked, LAYOUT).events)
+        counter.hold(ids, number)
         if number in (50, 5000):
-            sizes.append(len(pickle.dumps(watcher)))
+            sizes.append(len(pickle.dumps(counter)))
     assert ended > 99_800
     assert sizes[1] < 1.1 * sizes[0]
 
@@ -264,11 +262,13 @@ def test_a_mask_hides_only_the_change_under_it():
     assert (seen.change[:, :10].sum(), seen.change.sum(), seen.score) == (0, 4, 0.2)
 
 
-def test_a_snapshot_shows_its_own_moment_though_every_frame_waits_for_hindsight():
-    album, size = Album(), (64, 64)
+def test_a_snapshot_shows_its_own_moment_though_every_frame_waits_for_smoothing():
+    snapshots, size = SnapshotBuffer(), (64, 64)
     for number in range(120):
-        picture = Picture.from_bgr(np.full((*size, 3), 2 * number, np.uint8))
-        album.add(Run([], [Sample(number, picture, Observation(number / 30, size, 0))]))
-    crossing = Occurrence("crossing", Moment(20, 20 / 30, 0, size), 1, 0, [0, 0, 4, 4])
-    image = cv2.imdecode(np.frombuffer(album.snapshot(crossing), np.uint8), cv2.IMREAD_GRAYSCALE)
+        picture = picture_of(np.full((*size, 3), 2 * number, np.uint8))
+        snapshots.add(FrameBatch([], [Sample(number, picture, Observation(number / 30, size, 0))]))
+    crossing = TrackEvent("crossing", FrameInfo(20, 20 / 30, 0, size), 1, 0, [0, 0, 4, 4])
+    image = cv2.imdecode(
+        np.frombuffer(snapshots.snapshot(crossing), np.uint8), cv2.IMREAD_GRAYSCALE
+    )
     assert image[40, 40] == pytest.approx(40, abs=6)

@@ -14,8 +14,8 @@ import pytest
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
-from afss.answers.export import Query, count_rows
-from afss.engine.feeds.batch import State
+from afss.counts.export import Query, count_rows
+from afss.engine.video.state import State
 from tests.answering import receiver, running
 from tests.support import ROOT, free_port, program, started, wait_for
 
@@ -102,10 +102,10 @@ def test_mqtt_delivers_in_order_across_an_outage_and_a_restart(tmp_path):
         first = json.loads(reader.latest["afss/gate/events/crossing"])
         assert b64decode(first["snapshot_jpeg"]) == b"jpeg"
         site.cross(*range(2, 30))
-        wait_for(lambda: site.delivery("mqtt")["error"], "the outage to be noticed", 20)
+        wait_for(lambda: site.dispatcher("mqtt")["error"], "the outage to be noticed", 20)
     with running(events=events) as site:
         site.cross(*range(30, 60))
-        wait_for(lambda: site.delivery("mqtt")["error"], "the outage to be noticed", 20)
+        wait_for(lambda: site.dispatcher("mqtt")["error"], "the outage to be noticed", 20)
         with mosquitto(tmp_path, port), Subscriber(port) as later:
             wait_for(lambda: 59 in times(later.events), "the queue", 40)
     assert times(reader.events + later.events) == list(range(1, 60))
@@ -151,9 +151,9 @@ def test_mqtt_with_tls_and_credentials(tmp_path, certificate, caplog):
         ):
             with running(events={"mqtt": right | wrong}) as site:
                 site.cross(1)
-                assert cause in wait_for(lambda: site.delivery("mqtt")["error"], "a refusal", 20)
+                assert cause in wait_for(lambda: site.dispatcher("mqtt")["error"], "a refusal", 20)
         with running(events={"mqtt": right}) as site:
-            wait_for(lambda: site.delivery("mqtt")["delivered"] == 2, "both events", 20)
+            wait_for(lambda: site.dispatcher("mqtt")["delivered"] == 2, "both events", 20)
     assert PASSWORD not in caplog.text
 
 
@@ -163,14 +163,14 @@ def test_a_webhook_that_hangs_holds_up_nothing_and_its_queue_is_bounded(caplog):
         hook.answer = lambda _: released.wait(30) and 200
         for time in range(100):
             site.cross(time)
-        assert site.delivery("webhook") == {
+        assert site.dispatcher("webhook") == {
             "waiting": 10,
             "delivered": 0,
             "dropped": 90,
             "error": None,
         }
         released.set()
-        wait_for(lambda: not site.delivery("webhook")["waiting"], "the queue", 20)
+        wait_for(lambda: not site.dispatcher("webhook")["waiting"], "the queue", 20)
     # One that was being sent when it was dropped may come first.
     assert times(hook.taken)[-10:] == list(range(90, 100))
     assert caplog.text.count("is full") == 1
@@ -179,7 +179,7 @@ def test_a_webhook_that_hangs_holds_up_nothing_and_its_queue_is_bounded(caplog):
 def test_snapshots_count_against_the_queues_size():
     with running(events={"webhook": f"http://127.0.0.1:{free_port()}", "queue_mb": 0.05}) as site:
         site.cross(*range(10), snapshot=bytes(15_000))
-        assert site.delivery("webhook")["waiting"] == 2
+        assert site.dispatcher("webhook")["waiting"] == 2
 
 
 def test_a_webhook_is_retried_in_order_and_a_rejected_event_blocks_nothing():
@@ -189,14 +189,14 @@ def test_a_webhook_is_retried_in_order_and_a_rejected_event_blocks_nothing():
         with running(events={"webhook": {"url": hook.url, "types": "crossing"}}) as site:
             site.turn(State.OFFLINE)
             site.cross(1, 2, 3, 4)
-            wait_for(lambda: not site.delivery("webhook")["waiting"], "the queue", 20)
+            wait_for(lambda: not site.dispatcher("webhook")["waiting"], "the queue", 20)
         with running(events={"webhook": hook.url}) as site:
-            assert site.delivery("webhook")["waiting"] == 0
+            assert site.dispatcher("webhook")["waiting"] == 0
     assert [event["time"] for event in hook.taken] == [1, 2, 4]
 
 
 def test_a_damaged_recording_does_not_cut_delivery_short(monkeypatch):
-    monkeypatch.setattr("afss.answers.hub._STOP_SECONDS", 0)
+    monkeypatch.setattr("afss.run.answers._STOP_SECONDS", 0)
     with receiver() as hook, running("clip.mp4", events={"webhook": hook.url}) as site:
         hook.answer = lambda _: threading.Event().wait(0.05) or 200
         site.cross(1, 2, 3, 4)
@@ -235,7 +235,7 @@ def test_a_webhook_over_tls_gets_its_headers_and_its_url_stays_secret(certificat
         webhook = {"url": f"{hook.url}/secret", "headers": {"Authorization": "Bearer secret"}}
         with running(events={"webhook": webhook}) as site:
             (event,) = site.cross(1)
-            assert "certificate" in wait_for(lambda: site.delivery("webhook")["error"], "it", 20)
+            assert "certificate" in wait_for(lambda: site.dispatcher("webhook")["error"], "it", 20)
         with running(events={"webhook": {**webhook, "ca_file": certificate[0]}}):
             wait_for(lambda: hook.taken, "the event", 20)
     assert hook.headers["Authorization"] == "Bearer secret"

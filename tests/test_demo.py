@@ -7,9 +7,9 @@ import av
 import numpy as np
 import pytest
 
-from afss.accuracy import score
-from afss.cameras import plan_cameras
+from afss.config.cameras import plan_cameras
 from afss.demo.cameras import CAMERAS, MODEL, demo_config
+from afss.evaluation.accuracy import score
 from tests.support import ROOT, run_afss
 
 

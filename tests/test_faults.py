@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import afss
-from afss.actors.watchdog import FREEZE_SECONDS
+from afss.actors.transport.watchdog import FREEZE_SECONDS
 from afss.bench.usage import ROLES, role_of
 from afss.demo.scenes import SCENES, write_video
 from tests.parts import CrashesOnRed, DemoDetector, HangsOnce, Waits
@@ -108,7 +108,7 @@ class TestInOneRay:
         actions = [result.action for result in results if result.camera == "poisoned"]
         assert actions == ["FULL"] * 12 + ["WARP"] + ["FULL"] * 12
 
-    def test_a_detector_slower_than_the_camera_costs_looks_first_and_lag_stays_flat(
+    def test_a_detector_slower_than_the_camera_costs_passes_first_and_lag_stays_flat(
         self, demo_model, scene_videos, caplog
     ):
         slow = {"detector": DemoDetector(delay=0.15), "ray": {"detectors": 1}, "preset": "full"}
@@ -121,7 +121,7 @@ class TestInOneRay:
         status = run.cameras["low"]
         assert "This box is too small" in caplog.text
         assert status.frames + status.drops >= results[-1].frame
-        # Had it queued every look, they would all be FULL, and the lag would grow without end.
+        # Had it queued every pass, they would all be FULL, and the lag would grow without end.
         assert sum(result.action == "FULL" for result in results) < results[-1].frame / 2
         assert status.lag < 20
 

@@ -31,7 +31,7 @@ def with_hole(seconds):
 
 
 def times_of(path, fps=None):
-    return [moment.time for moment, _ in open_recording(path, fps).frames()]
+    return [info.time for info, _ in open_recording(path, fps).frames()]
 
 
 @pytest.mark.parametrize("container", ["avi", "asf"])

@@ -1,4 +1,4 @@
-"""Recordings as people really have them. Cases F1 to F5 are the faults of similar systems."""
+"""Recordings as people really have them."""
 
 import wave
 from itertools import pairwise
@@ -36,7 +36,7 @@ def assert_follows_the_car(results, scale=lambda frame: 1, count=50):
         )
 
 
-def test_f1_resolution_and_pixel_format_change_mid_stream(tmp_path):
+def test_resolution_and_pixel_format_change_mid_stream(tmp_path):
     images = drive()
     first = encode(tmp_path / "a.h264", images[:25])
     larger = [cv2.resize(image, None, fx=2, fy=2) for image in images[25:]]
@@ -46,7 +46,7 @@ def test_f1_resolution_and_pixel_format_change_mid_stream(tmp_path):
 
 
 @pytest.mark.parametrize("degrees", [90, 180, 270])
-def test_f2_a_rotation_tag_is_applied_as_a_player_does(tmp_path, degrees):
+def test_a_rotation_tag_is_applied_as_a_player_does(tmp_path, degrees):
     turned = [np.rot90(image, -degrees // 90).copy() for image in drive()]
     plain = encode(tmp_path / "a.mp4", turned)
     tagged = with_display_matrix(plain, tmp_path / "tagged.mp4", degrees)
@@ -61,13 +61,13 @@ def test_pixels_that_are_not_square_are_stretched_as_a_player_does(tmp_path):
     assert_follows_the_car(results_of(tmp_path / "wide.mp4"))
 
 
-def test_f3_time_comes_from_the_timestamps_of_a_variable_rate(tmp_path):
+def test_time_comes_from_the_timestamps_of_a_variable_rate(tmp_path):
     times = [5000 + 20 * n if n < 25 else 5500 + 100 * (n - 25) for n in range(50)]
     results = results_of(encode(tmp_path / "a.mkv", drive(), times))
     assert [result.time for result in results] == pytest.approx([t / 1000 - 5 for t in times])
 
 
-def test_f3_timestamps_that_start_again_or_are_missing(tmp_path):
+def test_timestamps_that_start_again_or_are_missing(tmp_path):
     images = drive()
     halves = [encode(tmp_path / f"{n}.ts", images[n : n + 25]).read_bytes() for n in (0, 25)]
     (tmp_path / "joined.ts").write_bytes(b"".join(halves))
@@ -77,7 +77,7 @@ def test_f3_timestamps_that_start_again_or_are_missing(tmp_path):
         assert [result.time for result in results] == pytest.approx(np.arange(50) / 25)
 
 
-def test_f3_a_wrong_frame_count_and_an_absurd_rate_are_read_to_the_end(tmp_path):
+def test_a_wrong_frame_count_and_an_absurd_rate_are_read_to_the_end(tmp_path):
     path = encode(tmp_path / "a.avi", drive(), times=list(range(50)))
     data = bytearray(path.read_bytes())
     length_field = data.index(b"strh") + 40
@@ -95,7 +95,7 @@ def test_the_clock_only_goes_on(timestamps):
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts", "a.avi"])
 @pytest.mark.parametrize("harm", ["cut", "overwritten"])
-def test_f4_damage_is_named_after_all_that_decodes(tmp_path, name, harm):
+def test_damage_is_named_after_all_that_decodes(tmp_path, name, harm):
     random = np.random.default_rng(0)
     noisy = [cv2.add(image, random.integers(0, 30, image.shape, np.uint8)) for image in drive()]
     path = encode(tmp_path / name, noisy, **({"movflags": "+faststart"} if "mp4" in name else {}))
@@ -109,7 +109,7 @@ def test_f4_damage_is_named_after_all_that_decodes(tmp_path, name, harm):
     assert len(frames) >= (15 if harm == "cut" else 35)
 
 
-def test_f5_a_strange_path_and_a_tag_that_is_not_utf8_change_nothing(tmp_path):
+def test_a_strange_path_and_a_tag_that_is_not_utf8_change_nothing(tmp_path):
     clean = encode(tmp_path / "a.mp4", drive())
     ffmpeg("-i", clean, "-c", "copy", "-metadata", "title=XXXX", tmp_path / "b.mov")
     strange = tmp_path / "Hof 門 100%d: rtsp.MOV"
@@ -135,7 +135,7 @@ def test_a_mot_sequence_gives_its_frame_rate_and_a_damaged_image_is_named(tmp_pa
     frames = []
     with pytest.raises(SourceError, match=r"000002\.jpg"):
         frames += open_recording(tmp_path).frames()
-    assert [(moment.number, moment.time) for moment, _ in frames] == [(1, 0), (3, 0.2), (4, 0.3)]
+    assert [(info.number, info.time) for info, _ in frames] == [(1, 0), (3, 0.2), (4, 0.3)]
 
 
 @pytest.mark.parametrize("side", [8200, 14000])

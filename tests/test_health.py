@@ -11,21 +11,24 @@ import numpy as np
 import pytest
 
 import afss
-from afss.cameras import plan_cameras
-from afss.config_file import load_config
+from afss.config.cameras import plan_cameras
+from afss.config.loading import load_config
 from afss.demo.scenes import SCENES, Scene, write_video
+from afss.engine.capture.batch import FrameBatch
+from afss.engine.capture.feed import FeedStatus
+from afss.engine.capture.sampler import Sampler
 from afss.engine.detectors.model import Model
-from afss.engine.feeds.batch import Condition, State
 from afss.engine.inline import inline_stages
+from afss.engine.overload.controller import LoadController
+from afss.engine.overload.load import LoadReport
 from afss.engine.pipeline import Checkpoint, Pipeline
-from afss.engine.policies.budget import Budget, Usage
 from afss.engine.records import Coverage, Observation
-from afss.engine.stages.detecting import Looks
+from afss.engine.stages.detecting import DetectReply
 from afss.engine.stages.scheduling import ScheduleRequest, schedule
 from afss.engine.video.decoding import decoded
 from afss.engine.video.files import open_recording
-from afss.engine.video.runs import Run, Sampler
-from afss.health import STALL_SECONDS, CameraHealth, Health
+from afss.engine.video.state import State
+from afss.health.verdict import STALL_SECONDS, CameraHealth, Verdict
 from tests.answering import counts
 from tests.support import program, read_lines
 from tests.videos import staged
@@ -65,13 +68,13 @@ class FaultyCamera:
         self.health = CameraHealth(True, camera.max_delay)
         self.number, self.time, self.clock_offset = 0, 0.0, 1.8e9
         self.detector_works, self._is_undetected, self._image = True, False, None
-        self.watched, self.unseen, self.transitions, self.occurrences = [], [], [], []
+        self.watched, self.unseen, self.transitions, self.events = [], [], [], []
 
     def _detect_or_fail(self, request):
         self._is_undetected = not self.detector_works
         if self.detector_works:
             return self._detect(request)
-        return Looks([None] * len(request.canvases), 0.0, "the detector failed: no licence")
+        return DetectReply([None] * len(request.canvases), 0.0, "the detector failed: no licence")
 
     def _film(self):
         image = (self._ground + self._noise.normal(0, 2, (90, 160, 1))).astype(np.uint8)
@@ -82,14 +85,14 @@ class FaultyCamera:
     def play(self, seconds, frozen=False, every=1, keep_every=1):
         """`every` is the camera's own rate, and `keep_every` what overload leaves of it."""
         for _ in range(round(seconds * FPS / every / keep_every)):
-            before, run = self.time + self.clock_offset, Run()
+            before, batch = self.time + self.clock_offset, FrameBatch()
             self.number, self.time = self.number + keep_every, self.time + every * keep_every / FPS
             self._image = self._image if frozen else self._film()
             frame = av.VideoFrame.from_ndarray(self._image, format="bgr24")
             frame.key_frame = self.number % FPS < keep_every
             stamp = self.time + self.clock_offset
-            self._sampler.add(run, decoded(frame, self.number, self.time, stamp))
-            self._report(Condition(), self._pipeline.process(run))
+            self._sampler.add(batch, decoded(frame, self.number, self.time, stamp))
+            self._report(FeedStatus(), self._pipeline.process(batch))
             if frozen or keep_every >= FPS or self._is_undetected:
                 self.unseen.append((before, stamp))
 
@@ -103,20 +106,22 @@ class FaultyCamera:
         self.time += seconds
 
     def go_offline(self, seconds):
-        self._report(Condition(State.OFFLINE, "gone"), self._pipeline.process(Run(), self.time + 1))
+        self._report(
+            FeedStatus(State.OFFLINE, "gone"), self._pipeline.process(FrameBatch(), self.time + 1)
+        )
         self.skip(seconds)
 
     def step_clock(self, seconds):
         self.clock_offset += seconds
 
     def stop(self):
-        self._report(Condition(State.STOPPED), self._pipeline.flush())
+        self._report(FeedStatus(State.STOPPED), self._pipeline.flush())
 
     def _report(self, condition, outcome):
         update = self.health.note(condition, outcome, monotonic())
         self.watched += update.watched
         self.transitions += update.transitions
-        self.occurrences += outcome.findings.occurrences
+        self.events += outcome.counts.events
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -156,10 +161,10 @@ def test_no_sequence_of_faults_makes_unseen_time_watched(seed):
 @pytest.mark.parametrize(
     ("fault", "health", "cause"),
     [
-        (lambda camera: camera.fail_detector(8), Health.DETECTOR_FAILED, "no licence"),
-        (lambda camera: camera.play(8, frozen=True), Health.FROZEN, "frozen"),
-        (lambda camera: camera.play(8, keep_every=FPS), Health.OVERLOADED, "dropped"),
-        (lambda camera: camera.go_offline(8), Health.OFFLINE, "gone"),
+        (lambda camera: camera.fail_detector(8), Verdict.DETECTOR_FAILED, "no licence"),
+        (lambda camera: camera.play(8, frozen=True), Verdict.FROZEN, "frozen"),
+        (lambda camera: camera.play(8, keep_every=FPS), Verdict.OVERLOADED, "dropped"),
+        (lambda camera: camera.go_offline(8), Verdict.OFFLINE, "gone"),
     ],
 )
 def test_each_fault_is_named_once_and_makes_no_zone_exit(fault, health, cause):
@@ -171,9 +176,9 @@ def test_each_fault_is_named_once_and_makes_no_zone_exit(fault, health, cause):
     camera.play(8)
     camera.stop()
     lost, back = camera.transitions
-    assert (lost.health, cause in lost.cause, back.health) == (health, True, Health.SEEING)
-    if health is not Health.OVERLOADED:
-        assert not [found for found in camera.occurrences if found.kind.startswith("zone")]
+    assert (lost.health, cause in lost.cause, back.health) == (health, True, Verdict.SEEING)
+    if health is not Verdict.OVERLOADED:
+        assert not [found for found in camera.events if found.kind.startswith("zone")]
 
 
 def test_long_bursts_of_drops_are_one_overload_and_not_many_outages():
@@ -181,14 +186,14 @@ def test_long_bursts_of_drops_are_one_overload_and_not_many_outages():
     for _ in range(4):
         camera.play(1.5)
         camera.play(6, keep_every=6 * FPS)
-    assert [transition.health for transition in camera.transitions] == [Health.OVERLOADED]
+    assert [transition.health for transition in camera.transitions] == [Verdict.OVERLOADED]
 
 
 def test_a_detector_that_never_works_watches_nothing():
     camera = FaultyCamera()
     camera.fail_detector(20)
     camera.stop()
-    assert camera.watched == [] and camera.health.verdict[0] is Health.DETECTOR_FAILED
+    assert camera.watched == [] and camera.health.verdict[0] is Verdict.DETECTOR_FAILED
 
 
 def test_a_silence_is_one_outage_whether_the_clock_or_the_next_frame_shows_it():
@@ -200,7 +205,7 @@ def test_a_silence_is_one_outage_whether_the_clock_or_the_next_frame_shows_it():
         camera.skip(30)
         camera.play(2)
         lost, back = camera.transitions
-        assert lost.health is (Health.STALLED if is_checked else Health.OFFLINE)
+        assert lost.health is (Verdict.STALLED if is_checked else Verdict.OFFLINE)
         assert back.stamp - lost.stamp == pytest.approx(30, abs=1)
 
 
@@ -221,13 +226,14 @@ def test_three_frames_a_second_are_still_watched():
 @pytest.mark.parametrize(("floor_seconds", "is_starved"), [(1.5, False), (10, True)])
 def test_a_camera_that_waits_too_long_for_the_detector_is_starved(floor_seconds, is_starved):
     camera = plan_cameras(load_config(None, ["rtsp://127.0.0.1:9/a"]))[0].camera
-    budget = Budget(1)
+    controller = LoadController()
+    budget = controller._budget
     budget.price, budget.floor_seconds = 20, floor_seconds
     change = np.ones((4, 4), bool)
     seen = [Observation(step / 4, (64, 64), 1, change) for step in range(24)]
     state = Checkpoint.initial(camera).schedule_state
-    request = ScheduleRequest(state, seen, None, Usage("gate", 1, 0, 0, 0))
-    assert schedule(request, budget, 0).is_starved == is_starved
+    request = ScheduleRequest(state, seen, None, LoadReport("gate", 1, 0, 0, 0))
+    assert schedule(request, controller).allowance.is_starved == is_starved
 
 
 def ffmpeg(source, target, *options):
@@ -238,8 +244,8 @@ def ffmpeg(source, target, *options):
 
 def frozen_times(video):
     camera = plan_cameras(load_config(None, [video]))[0].camera
-    runs = Sampler(camera, 640).runs(open_recording(video).frames())
-    return [m.time for run in runs for m in run.moments if m.coverage is Coverage.FROZEN]
+    batches = Sampler(camera, 640).batches(open_recording(video).frames())
+    return [m.time for batch in batches for m in batch.frames if m.coverage is Coverage.FROZEN]
 
 
 X264 = ["-c:v", "libx264", "-preset", "veryfast", "-g"]

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from afss.engine.feeds.batch import State
-from afss.engine.video.streams.pacing import Schedule
+from afss.engine.video.state import State
+from afss.engine.video.streams.pacing import BurstSchedule
 from afss.engine.video.streams.packets import Video
 from tests.cameras import checked, http_camera, small_video, watching
 from tests.support import program, started, wait_for
@@ -98,7 +98,7 @@ def test_a_recording_plays_once_if_encrypted_or_in_byte_ranges(option, tmp_path,
 
 def scheduled(read_at):
     """When frames that are stamped a tenth of a second apart are due, given when each was read."""
-    schedule, connection = Schedule(0), SimpleNamespace(burst_seconds=0)
+    schedule, connection = BurstSchedule(0), SimpleNamespace(burst_seconds=0)
     packets = (SimpleNamespace(dts=n, time_base=Fraction(1, 10)) for n in range(len(read_at)))
     return [schedule.due(Video(p, connection), at) for p, at in zip(packets, read_at, strict=True)]
 

@@ -12,11 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from afss.cameras import plan_cameras
 from afss.check.cameras import check_cameras
-from afss.config_file import load_config
+from afss.config.cameras import plan_cameras
+from afss.config.loading import load_config
 from afss.engine.errors import UsageError
-from afss.engine.feeds.batch import State
+from afss.engine.video.state import State
 from afss.engine.video.streams import lockout
 from afss.engine.video.streams.jpeg import JpegSplitter
 from tests.cameras import (

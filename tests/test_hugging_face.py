@@ -15,13 +15,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from afss.cameras import plan_cameras
-from afss.config import Config
+from afss.config.cameras import plan_cameras
+from afss.config.settings import Config
 from afss.engine.detectors import conversion, hub, operations, runtime
 from afss.engine.detectors.calibration import calibration_images
 from afss.engine.detectors.canvas import compose, lay_out
 from afss.engine.detectors.model import Model
-from afss.engine.detectors.network import Facts
+from afss.engine.detectors.network import NetworkInfo
 from afss.engine.detectors.runtime import ov
 from afss.engine.detectors.store import is_download, locate, prepare_model
 from afss.engine.errors import ModelError, UsageError
@@ -29,9 +29,9 @@ from afss.engine.geometry import iou, to_corners
 from afss.engine.records import Action, Decision, Detections, Observation, Region, Tracks
 from afss.engine.stages.detecting import DetectRequest, detect
 from afss.engine.video.files import open_recording
-from afss.engine.video.picture import Picture
-from afss.mot import read_truth
+from afss.evaluation.mot import read_truth
 from tests.support import free_port, require
+from tests.videos import picture_of
 
 LABELS = {0: "N/A", 1: "cat", 2: "N/A", 3: "dog"}
 LAYERS = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 1, "num_queries": 12}
@@ -127,7 +127,7 @@ def test_the_real_detr_finds_people_with_no_torch_in_the_process(shared):
     assert model.gflops == pytest.approx(47, abs=2)
     clip = shared / "clips" / "eth-sunnyday.mp4"
     (decoded,) = islice(open_recording(clip).frames(), 1)
-    picture = Picture.from_bgr(decoded.frame.to_ndarray(format="bgr24"))
+    picture = picture_of(decoded.frame.to_ndarray(format="bgr24"))
     request = DetectRequest([compose(picture, Decision(Action.FULL), model.sizes)], (0,))
     found = detect(request, model.load()).looks[0].detections
     truth = read_truth(clip.with_suffix(".gt.txt"))
@@ -143,7 +143,7 @@ def test_the_real_detr_finds_people_with_no_torch_in_the_process(shared):
 
 
 def test_a_model_of_whole_pictures_gets_no_regions_and_no_small_input():
-    sizes = Facts([], "queries", 1088, 32, None, regions=False).sizes(0)
+    sizes = NetworkInfo([], "queries", 1088, 32, None, regions=False).sizes(0)
     regions = (Region((0, 0, 50, 50), 256),)
     for zoom, wanted in ((100, (640, 384)), (800, (896, 512)), (5000, (1088, 640))):
         canvas, tiles = lay_out((1280, 720), Decision(Action.FULL, regions, zoom), sizes)
@@ -330,7 +330,7 @@ def looks_at_a_moving_object(gflops, **policy):
     return looks
 
 
-def test_a_dear_detector_is_spent_more_sparingly():
+def test_a_costly_detector_is_spent_more_sparingly():
     unknown, nano, detr, huge = map(looks_at_a_moving_object, (0, 8.7, 47, 1e5))
     assert unknown == nano == looks_at_a_moving_object(47, thrift=1)
     assert (nano / detr, nano / huge) == pytest.approx((1.47, 2), rel=0.08)

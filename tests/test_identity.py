@@ -5,11 +5,11 @@ from datetime import datetime
 
 import pytest
 
-from afss.answers.places import store_place
-from afss.cameras import plan_cameras
-from afss.config_file import load_config
+from afss.config.cameras import plan_cameras
+from afss.config.loading import load_config
+from afss.counts.location import store_place
 from afss.engine.errors import UsageError
-from afss.status import CameraStatus
+from afss.health.status import CameraStatus
 from tests.answering import LIVE, MODEL, counts, running
 
 NOON = datetime.fromisoformat("2026-03-01T12:00Z").timestamp()

@@ -1,4 +1,4 @@
-"""Live cameras against a real RTSP server. Cases L1 to L7 are the faults of similar systems."""
+"""Live cameras against a real RTSP server."""
 
 import http.server
 import json
@@ -118,13 +118,13 @@ def test_a_replayed_file_keeps_its_own_pace_and_ends(site):
     assert results[-1]["time"] - results[0]["time"] > (150 - results[0]["frame"]) / 25 - 1
 
 
-def test_l5_punctuation_in_a_password_works_and_a_wrong_one_is_told_apart(site):
+def test_punctuation_in_a_password_works_and_a_wrong_one_is_told_apart(site):
     (typed,) = site.out.glob("127.0.0.1-private-*")
     assert site.results(typed.name, 10)
     site.says(f"refused: {site.server.url('private')}: the user name or password was refused")
 
 
-def test_l3_an_absent_camera_joins_and_returns_with_no_invented_frames(site):
+def test_an_absent_camera_joins_and_returns_with_no_invented_frames(site):
     site.says("late: rtsp://127.0.0.1")
     assert not site.results("late")
     publisher = site.server.publish(site.video, "open-late")
@@ -141,7 +141,7 @@ def test_l3_an_absent_camera_joins_and_returns_with_no_invented_frames(site):
     assert not [result for result in results if gone_at < result["time"] < back_at]
 
 
-def test_l2_a_server_that_never_answers_is_offline_and_tried_again(site):
+def test_a_server_that_never_answers_is_offline_and_tried_again(site):
     site.says("/never: no answer for 10 s")
     site.mute.settimeout(60)
     attempts = [site.mute.accept()[0] for _ in range(2)]
@@ -152,14 +152,14 @@ def test_a_missing_webcam_is_named(site):
     site.says("webcam: /dev/video63: No such file")
 
 
-def test_l7_a_lost_key_frame_is_no_empty_scene_and_no_reason_to_reconnect(site):
+def test_a_lost_key_frame_is_no_empty_scene_and_no_reason_to_reconnect(site):
     results = site.results("lossy", 300)
     assert max(b["frame"] - a["frame"] for a, b in pairwise(results)) >= 40
     assert all(result["tracks"] for result in results[25:])
     assert site.server.sessions("reading from", "open-lossy") == 1
 
 
-def test_l6_the_password_is_in_no_log_and_no_result(site):
+def test_the_password_is_in_no_log_and_no_result(site):
     raylet = next(child for child in site.process.children() if child.name() == "raylet")
     ray_folder = Path(raylet.environ()["HOME"])
     files = [path for top in (ray_folder, site.out) for path in top.rglob("*") if path.is_file()]
@@ -170,7 +170,7 @@ def test_l6_the_password_is_in_no_log_and_no_result(site):
         assert b"p@ss" not in content and b"p%40ss" not in content, path
 
 
-def test_l4_it_stops_while_cameras_are_connecting(site):
+def test_it_stops_while_cameras_are_connecting(site):
     members = site.process.children(recursive=True)
     site.process.send_signal(signal.SIGTERM)
     assert site.process.wait(60) == 0

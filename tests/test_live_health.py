@@ -13,9 +13,9 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import afss
-from afss.handover import Handover
-from afss.health import CameraHealth
-from afss.status import CameraStatus
+from afss.health.status import CameraStatus
+from afss.health.verdict import CameraHealth
+from afss.run.output_queue import OutputQueue
 from tests.answering import counts
 from tests.parts import DemoDetector
 from tests.support import AFSS, ROOT, free_port, program, read_lines, require, started, wait_for
@@ -114,15 +114,15 @@ def test_a_slow_loop_gets_late_frames_dropped_and_costs_no_counts(demo_model, sc
 
 
 def test_a_slow_loop_takes_cameras_in_turn_and_loses_no_frame_of_a_recording(monkeypatch):
-    monkeypatch.setattr("afss.handover._STALE_SECONDS", -1)
-    handover = Handover()
+    monkeypatch.setattr("afss.run.output_queue._STALE_SECONDS", -1)
+    outputs = OutputQueue()
     for name, is_live in [("file", False), ("busy", True), ("calm", True)]:
         status = CameraStatus(name, name, is_live, CameraHealth(is_live, 0))
         results = [afss.FrameResult(name, n, 0, afss.Action.SKIP, ()) for n in range(2000)]
-        handover.put(status, results, [])
-    assert handover.is_backed_up
-    handover.end()
-    taken = [(result.camera, result.frame) for result in handover]
+        outputs.put(status, results, [])
+    assert outputs.is_backed_up
+    outputs.end()
+    taken = [(result.camera, result.frame) for result in outputs]
     assert taken[:3] == [("file", 0), ("busy", 1999), ("calm", 1999)] and len(taken) == 2002
 
 

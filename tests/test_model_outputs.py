@@ -1,15 +1,17 @@
 """What a model's output means: its layout, its classes and the pictures that it expects."""
 
+import json
 import shutil
 import sys
 
 import numpy as np
 import onnx
 import pytest
-import yaml
 from onnx import helper, numpy_helper
+from ruamel.yaml import YAML
 
-from afss.demo.scenes import CLASSES, SCENES
+from afss.demo.drawing import CLASSES
+from afss.demo.scenes import SCENES
 from afss.engine.components import build
 from afss.engine.detectors import conversion
 from afss.engine.detectors.calibration import ultralytics_folder
@@ -21,18 +23,19 @@ from afss.engine.detectors.store import prepare_model
 from afss.engine.detectors.yolo import YoloDetector, decode
 from afss.engine.errors import ModelError
 from afss.engine.geometry import iou
+from afss.engine.paper.feature_warp import read_features
 from afss.engine.records import Action, Decision, Observation
 from afss.engine.stages.detecting import DetectRequest, detect
-from afss.engine.video.picture import Picture
 from tests.support import DEMO_MODEL
 from tests.test_network import traced
+from tests.videos import picture_of
 
 IMAGE, TRUTH = next(SCENES["static"].frames())
 CAR, TRUCK = 0, 1
 COCO = [
-    *yaml.safe_load((ultralytics_folder() / "cfg/datasets/coco.yaml").read_bytes())[
-        "names"
-    ].values()
+    *YAML(typ="safe")
+    .load((ultralytics_folder() / "cfg/datasets/coco.yaml").read_bytes())["names"]
+    .values()
 ]
 
 
@@ -95,9 +98,9 @@ def converted(path):
     return Network.read(path.parent)
 
 
-def look_with(network, classes=None, wants_features=False):
-    canvas = compose(Picture.from_bgr(IMAGE), Decision(Action.FULL), network.facts.sizes(0))
-    return detect(DetectRequest([canvas], classes, wants_features), YoloDetector(network)).looks[0]
+def look_with(network, classes=None, read_features=None):
+    canvas = compose(picture_of(IMAGE), Decision(Action.FULL), network.facts.sizes(0))
+    return detect(DetectRequest([canvas], classes, read_features), YoloDetector(network)).looks[0]
 
 
 def assert_are_the_true_objects(found, class_count):
@@ -157,9 +160,9 @@ def test_the_detector_and_the_feature_warp_are_told_the_cameras_classes(plain_ex
     network = converted(rearranged(plain_export, tmp_path / "a.onnx", names, mixture, 0, False))
     assert set(look_with(network).detections.classes) == {TRUCK}
     assert_are_the_true_objects(look_with(network, (CAR,)).detections, 1)
-    look = look_with(network, (CAR,), wants_features=True)
+    look = look_with(network, (CAR,), read_features=read_features)
     assert_are_the_true_objects(look.detections, 1)
-    warper, luma = build("warper", "phase"), Picture.from_bgr(IMAGE).luma(320)
+    warper, luma = build("warper", "phase"), picture_of(IMAGE).luma(320)
     warper.anchor(luma, seen := Observation(0.0, IMAGE.shape[1::-1], 0.0), look)
     assert_are_the_true_objects(warper.warp(luma, seen), 1)
 
@@ -172,10 +175,10 @@ def test_rt_detr_sees_the_picture_stretched_as_in_its_training(tmp_path):
         "backbone": [[-1, 1, "Conv", [16, 3, 2]]] * 5,
         "head": [[[2, 3, 4], 1, "RTDETRDecoder", ["nc", 32, 20, 2, 2, 1, 32]]],
     }
-    (tmp_path / "tiny-rtdetr.yaml").write_text(yaml.safe_dump(design))
+    (tmp_path / "tiny-rtdetr.yaml").write_text(json.dumps(design))
     RTDETR(tmp_path / "tiny-rtdetr.yaml").save(tmp_path / "a.pt")
     _, facts = conversion.convert(tmp_path / "a.pt", tmp_path, print)
-    canvas = compose(Picture.from_bgr(IMAGE), Decision(Action.FULL), facts.sizes(0))
+    canvas = compose(picture_of(IMAGE), Decision(Action.FULL), facts.sizes(0))
     assert canvas.tiles == [((0, 0, 640, 360), (0, 0, 640, 640))]
     found = decode(output_of("queries", (0.9, 0)), facts.output, (640, 640))
     assert canvas.to_picture(found).boxes[0] == pytest.approx([256, 144, 384, 216])

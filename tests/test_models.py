@@ -16,7 +16,8 @@ import numpy as np
 import psutil
 import pytest
 
-from afss.demo.scenes import CLASSES, SCENES
+from afss.demo.drawing import CLASSES
+from afss.demo.scenes import SCENES
 from afss.engine.components import build
 from afss.engine.detectors import conversion, store
 from afss.engine.detectors.canvas import compose
@@ -26,10 +27,11 @@ from afss.engine.detectors.store import locate, prepare_model
 from afss.engine.detectors.yolo import decode
 from afss.engine.errors import ModelError, UsageError
 from afss.engine.geometry import iou
+from afss.engine.paper.feature_warp import read_features
 from afss.engine.records import Action, Decision, Detections
 from afss.engine.stages.detecting import DetectRequest, detect
-from afss.engine.video.picture import Picture
 from tests.support import DEMO_MODEL, free_port, wait_for
+from tests.videos import picture_of
 
 IMAGE, TRUTH = next(SCENES["static"].frames())
 
@@ -57,9 +59,9 @@ def exports(tmp_path_factory):
     }
 
 
-def look_at(image, model, wants_features=False):
-    canvas = compose(Picture.from_bgr(image), Decision(Action.FULL), model.sizes)
-    return detect(DetectRequest([canvas], None, wants_features), model.load()).looks[0]
+def look_at(image, model, read_features=None):
+    canvas = compose(picture_of(image), Decision(Action.FULL), model.sizes)
+    return detect(DetectRequest([canvas], None, read_features), model.load()).looks[0]
 
 
 def assert_finds_the_objects(model):
@@ -91,7 +93,7 @@ def test_a_coco_model_finds_the_same_people_in_the_precision_chosen(shared):
     (decoded,) = islice(open_recording(shared / "clips" / "tud-stadtmitte.mp4").frames(), 1)
     image = decoded.frame.to_ndarray(format="bgr24")
     wanted = look_at(image, exact).detections
-    look = look_at(image, chosen, wants_features=True)
+    look = look_at(image, chosen, read_features=read_features)
     overlap = iou(wanted.boxes[wanted.scores > 0.6], look.detections.boxes).max(axis=1)
     assert len(overlap) >= 4
     assert overlap.min() > 0.8

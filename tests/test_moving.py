@@ -4,10 +4,18 @@ import cv2
 import numpy as np
 import pytest
 
+from afss.engine.capture.stabiliser import Stabiliser
 from afss.engine.components import build
-from afss.engine.video.picture import Picture
-from afss.engine.video.steadying import Steadier
-from tests.videos import SIZE, as_frames, background, ids_in, outcomes_of, results_in, staged
+from tests.videos import (
+    SIZE,
+    as_frames,
+    background,
+    ids_in,
+    outcomes_of,
+    picture_of,
+    results_in,
+    staged,
+)
 
 
 def moved(image, dx, dy):
@@ -15,28 +23,28 @@ def moved(image, dx, dy):
     return cv2.warpAffine(image, shift, SIZE, borderMode=cv2.BORDER_REFLECT)
 
 
-def sways(offsets, fps=25):
-    steadier, found = Steadier(), []
-    steadier.hold(Picture.from_bgr(background()), 0)
+def shakes(offsets, fps=25):
+    stabiliser, found = Stabiliser(), []
+    stabiliser.lock_on(picture_of(background()), 0)
     for index, offset in enumerate(offsets, 1):
-        picture = Picture.from_bgr(moved(background(), *offset))
-        found.append(steadier.sway_of(picture, index / fps) if steadier.is_holding else (0, 0))
-    return steadier, np.array(found)
+        picture = picture_of(moved(background(), *offset))
+        found.append(stabiliser.shake_of(picture, index / fps) if stabiliser.is_active else (0, 0))
+    return stabiliser, np.array(found)
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_shake_is_measured_to_a_fraction_of_a_pixel(seed):
     offsets = np.random.default_rng(seed).uniform(-6.4, 6.4, (60, 2))
-    steadier, found = sways(offsets)
-    assert steadier.is_holding and np.abs(found - offsets).max() < 0.7
+    stabiliser, found = shakes(offsets)
+    assert stabiliser.is_active and np.abs(found - offsets).max() < 0.7
 
 
 @pytest.mark.parametrize(
     "path", [[(3 * n, 0) for n in range(12)], [(4, 2)] * 40, [(0.15 * n, 0) for n in range(10)]]
 )
 def test_a_camera_that_travels_settles_or_drifts_is_let_go(path):
-    steadier, found = sways(path, fps=5)
-    assert found[3].any() and not found[-1].any() and not steadier.is_holding
+    stabiliser, found = shakes(path, fps=5)
+    assert found[3].any() and not found[-1].any() and not stabiliser.is_active
 
 
 @pytest.mark.usefixtures("demo_model")
@@ -65,7 +73,7 @@ def test_boxes_follow_shake_on_every_frame_and_the_detector_does_no_more():
 def test_the_papers_estimators_can_subtract_a_pan(kind):
     def last_seen(ego_motion):
         estimator = build("estimator", {"type": kind, "ego_motion": ego_motion})
-        pictures = (Picture.from_bgr(moved(background(), 6 * n, 0)) for n in range(4))
+        pictures = (picture_of(moved(background(), 6 * n, 0)) for n in range(4))
         return [estimator.observe(picture, n / 25) for n, picture in enumerate(pictures)][-1]
 
     plain, subtracted = last_seen(False), last_seen(True)

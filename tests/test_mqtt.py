@@ -8,10 +8,10 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from afss.answers.delivery import default_client_id
 from afss.check.destinations import try_broker, try_webhook
 from afss.check.findings import attempt
-from afss.config_file import load_config
+from afss.config.loading import load_config
+from afss.events.dispatcher import default_client_id
 from tests.answering import receiver
 from tests.destinations import broker_front, crossing, delivering, without_mqtt_5
 from tests.support import ROOT, free_port, program, started, wait_for
@@ -22,8 +22,8 @@ both_versions = pytest.mark.parametrize("front", [None, without_mqtt_5], ids=["5
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
-    monkeypatch.setattr("afss.answers.mqtt._FIRST_RETRY_SECONDS", 0.2)
-    monkeypatch.setattr("afss.answers.outbox._LAST_RETRY_SECONDS", 0.25)
+    monkeypatch.setattr("afss.events.mqtt.broker._FIRST_RETRY_SECONDS", 0.2)
+    monkeypatch.setattr("afss.events.outbox._LAST_RETRY_SECONDS", 0.25)
 
 
 @contextmanager
@@ -53,9 +53,9 @@ def await_states(reader, states):
     wait_for(are_shown, states, 30)
 
 
-def show_camera(delivery, name):
-    delivery.broker.retain(f"{name}/status", b"online")
-    delivery.broker.retain(f"{name}/totals", b"{}")
+def show_camera(dispatcher, name):
+    dispatcher.broker.retain(f"{name}/status", b"online")
+    dispatcher.broker.retain(f"{name}/totals", b"{}")
 
 
 @both_versions
@@ -64,9 +64,9 @@ def test_an_event_over_the_brokers_limit_goes_without_its_picture(tmp_path, limi
     pictures = [5000, 100, 5000, 5100, 200, 4900]
     with (
         broker(tmp_path, f"{limit} 2000", front=front) as (mqtt, reader),
-        delivering(mqtt=mqtt) as (delivery, outbox),
+        delivering(mqtt=mqtt) as (dispatcher, outbox),
     ):
-        delivery.post([crossing(number, size) for number, size in enumerate(pictures)])
+        dispatcher.post([crossing(number, size) for number, size in enumerate(pictures)])
         wait_for(lambda: 5 in times(reader.events) and not outbox.waiting(), "the events", 40)
         await_states(reader, {"status": b"online"})
         # Only by closing the connection can such a broker tell of its limit.
@@ -84,13 +84,13 @@ def test_totals_over_the_brokers_limit_are_cleared_and_block_nothing(
 ):
     with (
         broker(tmp_path, f"{limit} 2000", front=front) as (mqtt, reader),
-        delivering(mqtt=mqtt) as (delivery, _),
+        delivering(mqtt=mqtt) as (dispatcher, _),
     ):
-        show_camera(delivery, "gate")
+        show_camera(dispatcher, "gate")
         await_states(reader, {"gate/totals": b"{}"})
-        delivery.broker.retain("gate/totals", bytes(3000))
-        delivery.post([crossing(0)])
-        show_camera(delivery, "yard")
+        dispatcher.broker.retain("gate/totals", bytes(3000))
+        dispatcher.post([crossing(0)])
+        show_camera(dispatcher, "yard")
         await_states(reader, {"status": b"online", "gate/totals": b"", "yard/totals": b"{}"})
         wait_for(lambda: reader.events, "the event", 30)
     assert "does not take afss/gate/totals" in caplog.text
@@ -110,12 +110,12 @@ def test_a_broker_without_retain_or_qos_gets_events_as_the_check_says(
     tmp_path, lines, warning, front
 ):
     with broker(tmp_path, *lines, front=front) as (mqtt, reader):
-        with delivering(mqtt=mqtt) as (delivery, _):
-            show_camera(delivery, "gate")
+        with delivering(mqtt=mqtt) as (dispatcher, _):
+            show_camera(dispatcher, "gate")
             await_states(reader, {"status": b"online", "gate/totals": b"{}"})
             before = len(reader.history)
             finding = check(mqtt)
-            delivery.post([crossing(0), crossing(1)])
+            dispatcher.post([crossing(0), crossing(1)])
             wait_for(lambda: times(reader.events) == [0, 1], "the events", 30)
             heard = {topic for topic, _ in reader.history[before:]}
         await_states(reader, {"status": b"offline", "gate/status": b"offline"})
@@ -124,12 +124,12 @@ def test_a_broker_without_retain_or_qos_gets_events_as_the_check_says(
 
 
 def test_where_nothing_is_retained_a_late_subscriber_still_learns_the_states(tmp_path, monkeypatch):
-    monkeypatch.setattr("afss.answers.mqtt_states._REPEAT_SECONDS", 0.3)
+    monkeypatch.setattr("afss.events.mqtt.states._REPEAT_SECONDS", 0.3)
     with (
         broker(tmp_path, "retain_available false") as (mqtt, reader),
-        delivering(mqtt=mqtt) as (delivery, _),
+        delivering(mqtt=mqtt) as (dispatcher, _),
     ):
-        show_camera(delivery, "gate")
+        show_camera(dispatcher, "gate")
         states = {"status": b"online", "gate/status": b"online", "gate/totals": b"{}"}
         await_states(reader, states)
         reader.latest.clear()
@@ -137,8 +137,8 @@ def test_where_nothing_is_retained_a_late_subscriber_still_learns_the_states(tmp
 
 
 def test_events_that_the_access_rules_deny_are_kept_and_the_check_fails(tmp_path):
-    with broker(tmp_path, rules=[]) as (mqtt, _), delivering(mqtt=mqtt) as (delivery, outbox):
-        delivery.post([crossing(0)])
+    with broker(tmp_path, rules=[]) as (mqtt, _), delivering(mqtt=mqtt) as (dispatcher, outbox):
+        dispatcher.post([crossing(0)])
         assert "Not authorized" in wait_for(lambda: outbox.error, "the refusal", 30)
         assert (len(outbox.waiting()), outbox.delivered) == (1, 0)
         finding = check(mqtt)
@@ -147,16 +147,16 @@ def test_events_that_the_access_rules_deny_are_kept_and_the_check_fails(tmp_path
 
 @pytest.mark.parametrize("closes", [False, True], ids=["with a reason", "by closing"])
 def test_one_denied_topic_does_not_stop_the_others(tmp_path, monkeypatch, closes):
-    monkeypatch.setattr("afss.answers.outbox._SUSPECT_SECONDS", 0)
+    monkeypatch.setattr("afss.events.outbox._SUSPECT_SECONDS", 0)
     front = closes and (lambda data: b"" if b"track_end" in data else None)
     rules = ["topic afss/status", "topic afss/+/events/crossing"]
     with (
         broker(tmp_path, front=front, rules=rules) as (mqtt, reader),
-        delivering(mqtt=mqtt) as (delivery, outbox),
+        delivering(mqtt=mqtt) as (dispatcher, outbox),
     ):
-        delivery.post([crossing(0, kind="track_end"), crossing(1), crossing(2)])
+        dispatcher.post([crossing(0, kind="track_end"), crossing(1), crossing(2)])
         wait_for(lambda: times(reader.events) == [1, 2], "the others", 30)
-    assert [parcel.type for parcel in outbox.waiting()] == ["track_end"]
+    assert [message.type for message in outbox.waiting()] == ["track_end"]
 
 
 def test_an_old_broker_that_discards_in_silence_is_doubted_by_the_run_and_the_check(
@@ -164,20 +164,20 @@ def test_an_old_broker_that_discards_in_silence_is_doubted_by_the_run_and_the_ch
 ):
     with (
         broker(tmp_path, front=without_mqtt_5, rules=["topic afss/status"]) as (mqtt, reader),
-        delivering(mqtt=mqtt) as (delivery, _),
+        delivering(mqtt=mqtt) as (dispatcher, _),
     ):
         await_states(reader, {"status": b"online"})
         assert check(mqtt).level == "warning"
-        delivery.post([crossing(0)])
+        dispatcher.post([crossing(0)])
         wait_for(lambda: "may discard afss/gate/events/crossing" in caplog.text, "a doubt", 30)
 
 
 def test_a_broker_that_closes_the_connection_of_subscribers_gets_events(tmp_path):
     with (
         broker(tmp_path, front=lambda data: b"" if data[0] == 0x82 else None) as (mqtt, reader),
-        delivering(mqtt=mqtt) as (delivery, _),
+        delivering(mqtt=mqtt) as (dispatcher, _),
     ):
-        delivery.post([crossing(0)])
+        dispatcher.post([crossing(0)])
         wait_for(lambda: reader.events, "the event", 30)
         await_states(reader, {"status": b"online"})
 
@@ -189,12 +189,12 @@ def test_an_empty_state_clears_its_topic_and_is_forgotten(tmp_path):
             mqtt,
             reader,
         ),
-        delivering(mqtt=mqtt) as (delivery, _),
+        delivering(mqtt=mqtt) as (dispatcher, _),
     ):
-        delivery.broker.retain("gone/status", b"")
-        show_camera(delivery, "gate")
+        dispatcher.broker.retain("gone/status", b"")
+        show_camera(dispatcher, "gate")
         await_states(reader, {"gone/status": b"", "gate/totals": b"{}"})
-        delivery.post([crossing(0)])
+        dispatcher.post([crossing(0)])
         wait_for(lambda: reader.history.count(("afss/gate/totals", b"{}")) == 2, "its return", 30)
     assert reader.history.count(("afss/gone/status", b"")) == 1
 
@@ -223,7 +223,7 @@ def test_each_site_has_a_client_id_of_its_own_that_a_restart_keeps(tmp_path, mon
 
 @both_versions
 def test_a_run_that_stops_or_dies_leaves_only_its_own_cameras_offline(tmp_path, front, monkeypatch):
-    monkeypatch.setattr("afss.answers.mqtt_states._ANSWER_SECONDS", 2)
+    monkeypatch.setattr("afss.events.mqtt.states._ANSWER_SECONDS", 2)
     with (
         broker(tmp_path, front=front) as (mqtt, reader),
         delivering(mqtt=mqtt, dir="staying") as (staying, _),
@@ -303,8 +303,8 @@ def test_the_authority_that_mosquittos_manual_makes_is_trusted(tmp_path, monkeyp
         mqtt = {"host": "localhost", "port": port, "ca_file": ca}
         webhook = {"url": hook.url.replace("127.0.0.1", "localhost"), "ca_file": ca}
         for destination in ({"mqtt": mqtt}, {"webhook": webhook}):
-            with delivering(**destination) as (delivery, outbox):
-                delivery.post([crossing(0)])
+            with delivering(**destination) as (dispatcher, outbox):
+                dispatcher.post([crossing(0)])
                 outbox.close(30)
                 assert outbox.delivered == 1, outbox.error
         config = load_config({"events": {"webhook": webhook}})

@@ -7,17 +7,17 @@ from base64 import b64encode
 
 import pytest
 
-from afss.actors.forwarding import Forwarder
-from afss.actors.notices import Kind, Notice
-from afss.actors.relay import Relay, log_levels
+from afss.actors.logs.forwarder import LogForwarder
+from afss.actors.logs.pipe import LogKind, LogMessage
+from afss.actors.logs.printer import LogPrinter, log_levels
 from afss.engine.errors import MAX_LINE_LENGTH, describe
-from afss.engine.redaction import Redactor
+from afss.engine.video.redaction import Redactor
 from afss.engine.video.sources import parse_source
 from tests.support import ROOT
 
 ACTOR = """
 import logging, os, pathlib, sys
-from afss.actors.forwarding import Forwarder
+from afss.actors.logs.forwarder import Forwarder
 
 forwarder = Forwarder(pathlib.Path(sys.argv[1]))
 forwarder.redirect({levels})
@@ -25,7 +25,7 @@ forwarder.redirect({levels})
 
 
 def notices_of(folder, code):
-    reader = Forwarder(folder)
+    reader = LogForwarder(folder)
     script = ACTOR.format(levels=log_levels()) + code
     subprocess.run([sys.executable, "-c", script, folder], cwd=ROOT, check=True)
     return reader.take()
@@ -42,7 +42,7 @@ sys.stdout.buffer.write(b"bytes \\xff\\n")
 print("last words", file=sys.stderr)
 os._exit(0)
 """
-    Relay(Redactor()).show(notices_of(tmp_path, code))
+    LogPrinter(Redactor()).show(notices_of(tmp_path, code))
     assert capsys.readouterr() == ("bytes \ufffd\n", "last words\n")
     assert caplog.record_tuples == [("mine", logging.INFO, "asked for")]
 
@@ -57,7 +57,7 @@ try:
 except ValueError as error:
     forwarder.send_traceback("It raised:", error)
 """
-    Relay(Redactor()).show(notices_of(tmp_path, code))
+    LogPrinter(Redactor()).show(notices_of(tmp_path, code))
     first, *rest = capsys.readouterr().out.splitlines()
     assert first.startswith("word word") and len(first) <= MAX_LINE_LENGTH + 3
     assert 1000 < len(rest) < 10_000
@@ -67,9 +67,9 @@ except ValueError as error:
 
 
 def test_a_warning_that_keeps_coming_is_counted(caplog):
-    relay = Relay(Redactor())
-    relay.show([Notice(Kind.WARNING, "The detector crashed")] * 100)
-    relay.sum_up()
+    printer = LogPrinter(Redactor())
+    printer.show([LogMessage(LogKind.WARNING, "The detector crashed")] * 100)
+    printer.sum_up()
     assert len(caplog.messages) == 4 and "100 times" in caplog.messages[-1]
 
 

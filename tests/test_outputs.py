@@ -11,12 +11,12 @@ import av
 import pytest
 
 import afss
-from afss.actors.cluster import prune_logs
-from afss.cameras import plan_cameras
-from afss.config_file import load_config
-from afss.mot import read_truth
-from afss.outputs.folder import ResultsFolder
-from afss.outputs.formats import FORMATS
+from afss.actors.cluster.connection import prune_logs
+from afss.config.cameras import plan_cameras
+from afss.config.loading import load_config
+from afss.evaluation.mot import read_truth
+from afss.results.folder import ResultsFolder
+from afss.results.formats import FORMATS
 from tests.support import program
 from tests.videos import encode, staged
 
@@ -136,7 +136,7 @@ def test_a_file_that_cannot_be_deleted_stops_neither_recording_nor_retention(
             raise PermissionError(errno.EACCES, "Permission denied")
         path.unlink()
 
-    monkeypatch.setattr("afss.outputs.disk.remove", remove)
+    monkeypatch.setattr("afss.results.disk.remove", remove)
     folder, _ = opened(tmp_path, keep_gb=1e-9)
     older, stuck = (tmp_path / f"gate/events-2020010{n}T000000.000000Z.jsonl" for n in (1, 2))
     for path in (older, stuck):

@@ -12,33 +12,33 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import afss
-from afss.accuracy import score, track_rows
-from afss.cameras import model_for, plan_cameras
-from afss.config import Config
-from afss.config_file import load_config
+from afss.config.cameras import model_for, plan_cameras
+from afss.config.loading import load_config
+from afss.config.presets import PAPER_PRESETS
+from afss.config.settings import Config
 from afss.demo.scenes import SCENES
 from afss.engine.camera import WARP_LONG_SIDE
+from afss.engine.capture.sampler import Sampler
 from afss.engine.components import build
 from afss.engine.detectors.canvas import compose
 from afss.engine.detectors.model import Model
 from afss.engine.detectors.store import prepare_model
 from afss.engine.errors import UsageError
-from afss.engine.estimators import cnn
 from afss.engine.geometry import iou
 from afss.engine.inline import run_inline
-from afss.engine.policies import mlp
+from afss.engine.paper import cnn, mlp
+from afss.engine.paper.cloning import class_weights
+from afss.engine.paper.feature_warp import read_features
+from afss.engine.paper.shifting import phase_shift, sampled
 from afss.engine.records import Action, Decision, Observation, Region, Tracks
 from afss.engine.stages.detecting import DetectRequest, detect
-from afss.engine.training.cloning import class_weights
 from afss.engine.video.files import open_recording
-from afss.engine.video.picture import Picture
-from afss.engine.video.runs import Sampler
-from afss.engine.warpers.shifting import overlap_error_bound, phase_shift, sampled
 from afss.engine.weights import load_weights, save_weights
-from afss.mot import read_truth
-from afss.presets import PAPER_PRESETS
-from afss.results import frame_results
+from afss.evaluation.accuracy import score, track_rows
+from afss.evaluation.mot import read_truth
+from afss.results.frames import frame_results
 from tests.support import DEMO_MODEL, run_afss
+from tests.videos import picture_of
 
 IMAGE = next(SCENES["static"].frames())[0]
 
@@ -50,7 +50,7 @@ def shifted(image, dx, dy):
 
 def observed(name, images):
     estimator = build("estimator", name)
-    return [estimator.observe(Picture.from_bgr(image), 0.0) for image in images]
+    return [estimator.observe(picture_of(image), 0.0) for image in images]
 
 
 def actions(policy, scores):
@@ -168,7 +168,7 @@ def test_train_fits_the_thresholds_that_it_is_given(scene_videos, tmp_path):
 @given(st.floats(-25, 25), st.floats(-15, 15))
 def test_phase_correlation_finds_a_known_shift(dx, dy):
     before, after = (
-        Picture.from_bgr(image).luma(320) for image in (IMAGE, shifted(IMAGE, 2 * dx, 2 * dy))
+        picture_of(image).luma(320) for image in (IMAGE, shifted(IMAGE, 2 * dx, 2 * dy))
     )
     assert phase_shift(before, after) == pytest.approx((dx, dy), abs=0.2)
 
@@ -183,15 +183,16 @@ def test_sampling_is_bilinear_with_zeros_outside():
     assert sampled(values, x, y).tolist() == [[[4, 5, 10, 2, 8, 0, 0]]]
 
 
+def overlap_error_bound(error, width, height):
+    """The paper's Eq. 14: the most IoU that a box loses when its shift is wrong by `error`."""
+    return 2 * (abs(error[0]) + abs(error[1])) / min(width, height)
+
+
 @given(st.floats(-60, 60), st.floats(-60, 60), st.floats(2, 300), st.floats(2, 300))
 def test_the_error_bound_holds_for_any_box(dx, dy, width, height):
     box = np.array([[0, 0, width, height]])
     loss = 1 - iou(box, box + np.tile([dx, dy], 2))[0, 0]
     assert loss <= overlap_error_bound((dx, dy), width, height) + 1e-6
-
-
-def test_the_error_bound_matches_the_papers_example():
-    assert overlap_error_bound((2, 2), 50, 100) == pytest.approx(0.16)
 
 
 WHOLE = Decision(Action.FULL)
@@ -210,15 +211,17 @@ PART = Decision(Action.FULL, (Region((200, 0, 640, 360), 640),))
 def test_the_head_finds_the_objects_where_a_known_shift_put_them(
     model, detector, name, decision, shift
 ):
-    picture, seen = Picture.from_bgr(IMAGE), Observation(0.0, (640, 360), 0.0)
-    request = DetectRequest([compose(picture, decision, model.sizes)], None, wants_features=True)
+    picture, seen = picture_of(IMAGE), Observation(0.0, (640, 360), 0.0)
+    request = DetectRequest(
+        [compose(picture, decision, model.sizes)], None, read_features=read_features
+    )
     (look,) = detect(request, detector).looks
     warper = build("warper", name).for_model(model)
     warper.anchor(picture.luma(WARP_LONG_SIDE), seen, look)
     # Half way first: the second shift must count from the FULL frame, not from this one.
     for share in (0.5, 1):
         warper = pickle.loads(pickle.dumps(warper))
-        moved = Picture.from_bgr(shifted(IMAGE, *np.multiply(shift, share)))
+        moved = picture_of(shifted(IMAGE, *np.multiply(shift, share)))
         warped = warper.warp(moved.luma(WARP_LONG_SIDE), seen)
     boxes = look.detections.boxes[look.detections.scores > 0.5]
     overlap = iou(boxes + shift * 2, warped.boxes).max(axis=1)
@@ -287,8 +290,8 @@ def test_the_actors_run_the_method_and_agree_with_one_process(scene_videos, mode
     results = list(session)
     assert {result.action for result in results} >= {Action.FULL, Action.WARP}
     assert score(track_rows(results), read_truth(video.with_suffix(".gt.txt"))).mota > 0.85
-    camera = session.running["low"]
-    runs = Sampler(camera, 640).runs(islice(open_recording(video).frames(), 50))
+    camera = session.site.running["low"]
+    runs = Sampler(camera, 640).batches(islice(open_recording(video).frames(), 50))
     outcomes = run_inline(camera, runs, detector, model.sizes)
-    inline = [r for each in outcomes for r in frame_results("low", each.settled, model.classes)]
+    inline = [r for each in outcomes for r in frame_results("low", each.tracked, model.classes)]
     assert inline == results[:50]

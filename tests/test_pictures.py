@@ -29,9 +29,9 @@ def as_ffmpeg_shows(path):
 
 def assert_every_view_is_ffmpegs(path):
     wanted = as_ffmpeg_shows(path)
-    moment, frame = next(open_recording(path).frames())
-    picture = Picture.from_frame(frame, moment.size, 640)
-    canvas = compose(picture, Decision(Action.FULL), InputSizes(max(moment.size)))
+    info, frame = next(open_recording(path).frames())
+    picture = Picture.from_frame(frame, info.size, 640)
+    canvas = compose(picture, Decision(Action.FULL), InputSizes(max(info.size)))
     for image in (picture.bgr(), picture.moved(1, 1).bgr(), canvas.rgb()[..., ::-1]):
         assert patch_colours(image) == pytest.approx(wanted, abs=4)
     assert as_ffmpeg_shows(annotated(path, path.parent)) == pytest.approx(wanted, abs=8)

@@ -8,10 +8,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from afss.actors import pool_client
-from afss.actors.link import StageCrashError, StageError, StageFreezeError
+from afss.actors.pool import client as pool_client
+from afss.actors.transport.client import StageCrashError, StageError, StageFreezeError
 from afss.engine.errors import ModelError
-from afss.engine.stages.detecting import DetectRequest, Looks
+from afss.engine.stages.detecting import DetectReply, DetectRequest
 from tests.support import ROOT, started, wait_for
 
 
@@ -26,7 +26,7 @@ class FailingPool:
         self.called_at.append(self.now)
         if self.kind:
             raise self.kind(f"no reply to call {len(self.called_at)}")
-        return [Looks([canvas], 0.1) for canvas in request.canvases]
+        return [DetectReply([canvas], 0.1) for canvas in request.canvases]
 
 
 def ask_for(seconds, detectors, client):
@@ -66,7 +66,7 @@ def test_a_file_soon_gives_up_on_a_detector_that_only_ever_hangs():
 
 CAPTURE = """
 import os, pathlib, sys, threading, time
-from afss.actors.pool import DetectorPool
+from afss.actors.pool.detectors import DetectorPool
 
 folder, name, cameras, seconds = pathlib.Path(sys.argv[1]), *sys.argv[2:]
 

@@ -107,7 +107,7 @@ def test_a_camera_that_was_named_after_its_token_keeps_its_totals_under_a_name_w
         settings = {"output": {"dir": "live"}, "events": {"webhook": hook.url}}
         with running(cameras=cameras, **settings) as run:
             assert run.answers.totals(source.default_name)["lines"] == earlier["lines"]
-            wait_for(lambda: not run.delivery("webhook")["waiting"], "the queue")
+            wait_for(lambda: not run.dispatcher("webhook")["waiting"], "the queue")
     assert (site / "live" / source.default_name / "tracks.jsonl").exists()
     assert source.default_name in {event["camera"] for event in hook.taken}
     assert token not in str([hook.taken, counts("live"), list(site.rglob("*"))])

@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 
 import pytest
 
-from afss.engine.feeds.batch import State
+from afss.engine.video.state import State
 from afss.engine.video.streams import packets
 from tests.cameras import (
     LONG_PASSWORD,

@@ -7,7 +7,7 @@ import pytest
 
 from afss.demo.drawing import CLASSES, draw_background, draw_object
 from afss.demo.scenes import SCENES, Scene, write_scene, write_video
-from afss.mot import read_truth
+from afss.evaluation.mot import read_truth
 
 
 def motion_scores(name, seconds):

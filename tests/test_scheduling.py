@@ -11,13 +11,22 @@ from hypothesis import strategies as st
 
 from afss.engine.detectors.canvas import LADDER, Canvas, InputSizes, compose, lay_out
 from afss.engine.geometry import intersections, share_inside
-from afss.engine.policies.budget import FLOOR_SECONDS, Budget, Usage
+from afss.engine.overload.budget import FLOOR_SECONDS, Budget
+from afss.engine.overload.load import LoadReport
 from afss.engine.policies.regions import merged_regions
 from afss.engine.records import Action, Decision, Detections
 from afss.engine.stages.detecting import DetectRequest, detect
 from afss.engine.video.decoding import decoded
-from afss.engine.video.picture import Picture
-from tests.videos import as_frames, background, ids_in, outcomes_of, results_in, results_of, staged
+from tests.videos import (
+    as_frames,
+    background,
+    ids_in,
+    outcomes_of,
+    picture_of,
+    results_in,
+    results_of,
+    staged,
+)
 
 pytestmark = pytest.mark.usefixtures("demo_model")
 
@@ -77,12 +86,12 @@ def test_an_empty_scene_gives_no_tracks_and_no_busy_detector(scene):
         as_frames((scene(n / 7, random) for n in range(seconds * 7)), 7), classes=["car", "robot"]
     )
     assert not ids_in(results_in(outcomes))
-    # A busy scene takes about two looks a second, and a survey alone 0.2.
-    assert sum(outcome.looks for outcome in outcomes) / seconds < 1
+    # A busy scene takes about two passes a second, and a full scan alone 0.2.
+    assert sum(outcome.passes for outcome in outcomes) / seconds < 1
     assert pictures_per_second(outcomes, seconds) < 0.7
 
 
-def test_t4_an_hour_with_one_parked_object_is_one_id_and_almost_no_work():
+def test_an_hour_with_one_parked_object_is_one_id_and_almost_no_work():
     random = np.random.default_rng(2)
     stills = [
         av.VideoFrame.from_ndarray(noisy(staged(CAR), random, 2), format="bgr24").reformat(
@@ -97,12 +106,12 @@ def test_t4_an_hour_with_one_parked_object_is_one_id_and_almost_no_work():
     assert pictures_per_second(outcomes, 3600) < 0.1
 
 
-def test_t5_a_parked_object_that_vanishes_ends_within_two_seconds():
+def test_a_parked_object_that_vanishes_ends_within_two_seconds():
     results = results_of(as_frames([staged(CAR)] * 20 * 7 + [staged()] * 5 * 7, 7), max_delay=0)
     assert results[20 * 7 - 1].tracks and not ids_in(results[22 * 7 :])
 
 
-def test_a_scene_cut_forces_a_look_at_once():
+def test_a_scene_cut_forces_a_pass_at_once():
     images = [staged(CAR)] * 10 + [staged(seed=8)[::-1].copy()] * 4
     results = results_of(as_frames(images, 7), policy={"rate": 0.01})
     assert [result.frame for result in results if result.action == "FULL"] == [1, 11]
@@ -120,13 +129,13 @@ def test_a_small_newcomer_among_large_objects_is_found_in_the_stated_time(speed,
     assert 6 <= found[0] <= 6 + seconds
 
 
-def test_regions_cost_less_than_whole_pictures_and_warp_follows_between_looks():
+def test_regions_cost_less_than_whole_pictures_and_warp_follows_between_passes():
     def ball(n):
         return 60 + 6 * n, 180 + 60 * np.sin(n / 6), 100 + 6 * n, 220 + 60 * np.sin(n / 6)
 
     images = [staged(("ball", ball(n))) for n in range(70)]
     outcomes = outcomes_of(as_frames(images, 7))
-    looks = sum(outcome.looks for outcome in outcomes)
+    looks = sum(outcome.passes for outcome in outcomes)
     assert pictures_per_second(outcomes, 1) < 0.4 * looks
     results = results_in(outcomes)
     assert ids_in(results) == {1} and {result.action for result in results} >= {"FULL", "WARP"}
@@ -160,7 +169,7 @@ def test_regions_are_packed_without_overlap_and_boxes_map_back(places, zoom):
 
 
 def test_the_budget_is_shared_by_need_and_priority_and_starves_nobody():
-    budget, look_seconds = Budget(detector_cores=0.5), 0.08
+    budget, look_seconds = Budget(), 0.08
     cameras = {"busy": (4, 1), "important": (4, 3), "calm": (2, 1), "faint": (0.7, 1)}
     looks = {name: [0.0] for name in cameras}
     for now in np.arange(0.05, 60, 0.05):
@@ -168,14 +177,15 @@ def test_the_budget_is_shared_by_need_and_priority_and_starves_nobody():
             waited = now - looks[name][-1]
             is_due = need * waited >= budget.price_for(priority, waited)
             looks[name] += [now] * bool(is_due)
-            budget.report(Usage(name, priority, is_due, is_due * look_seconds, lag=0), now)
+            load = LoadReport(name, priority, is_due, is_due * look_seconds, 0, detector_cores=0.5)
+            budget.report(load, now)
     counts = {name: sum(time > 30 for time in times) for name, times in looks.items()}
     assert counts["important"] > 1.5 * counts["busy"] > 1.5 * counts["calm"]
     assert sum(counts.values()) * look_seconds / 30 == pytest.approx(0.5, rel=0.15)
     assert np.diff(looks["faint"]).max() <= FLOOR_SECONDS + 0.1
 
 
-def test_a_look_keeps_only_the_strongest_of_too_many_objects():
+def test_a_pass_keeps_only_the_strongest_of_too_many_objects():
     scores = np.random.default_rng(0).permutation(3000) / 3000
 
     class Lavish:
@@ -184,6 +194,6 @@ def test_a_look_keeps_only_the_strongest_of_too_many_objects():
         def detect(self, image):
             return Detections(np.tile([50, 50, 90, 90], (3000, 1)), scores, np.zeros(3000, int))
 
-    canvas = compose(Picture.from_bgr(background()), Decision(Action.FULL), InputSizes(640))
+    canvas = compose(picture_of(background()), Decision(Action.FULL), InputSizes(640))
     (look,) = detect(DetectRequest([canvas], None), Lavish()).looks
     assert sorted(look.detections.scores) == sorted(scores)[-500:]

@@ -7,11 +7,12 @@ from contextlib import ExitStack
 
 import pytest
 
-from afss.engine.feeds.batch import Shedding, State
-from afss.engine.feeds.shedding import NodeShedder, ProcessShedder, Shedder
-from afss.engine.feeds.turns import Turns
-from afss.engine.video import receiver
-from afss.engine.video.sources import Kind, Source
+from afss.engine.overload.load import LoadReport, Shedding
+from afss.engine.overload.semaphore import FairSemaphore
+from afss.engine.overload.shedding import NodeShedder, ProcessShedder, Shedder
+from afss.engine.video.sources import Source, SourceKind
+from afss.engine.video.state import State
+from afss.engine.video.streams import receiver
 from tests.support import wait_for
 from tests.videos import encode, staged
 
@@ -54,7 +55,7 @@ def test_a_great_overload_is_mastered_in_seconds_and_forgotten_in_a_minute(shedd
     assert levels(shedder) == {Shedding.NOTHING: 20} and shedder.stretch == 0
 
 
-def test_a_busy_box_lengthens_runs_and_drops_nothing(shedder):
+def test_a_busy_box_lengthens_batches_and_drops_nothing(shedder):
     simulate(shedder, 21.5, 0, 60)
     assert shedder.stretch == 1 and levels(shedder) == {Shedding.NOTHING: 20}
 
@@ -79,8 +80,8 @@ def test_cameras_shed_in_one_order_whichever_process_reads_them():
             process, name, priority = cameras[step % len(cameras)]
             # Only the important ones are late, and it is still the others that give way.
             process.report(1.2 if process is important else 0.2, step / 10)
-            standing = node.standing_after(process.lateness(name, priority), step / 10)
-            process.follow(name, standing)
+            load = LoadReport(name, priority, 0, 0, 0, process.take_unsent_lags())
+            process.follow(name, node.order_after(load, step / 10))
             seen.append([own.level_of(*camera) for own, *camera in cameras])
     assert [Shedding.NOTHING] * 4 + [Shedding.FRAMES] * 4 in seen
     for levels_now in seen:
@@ -89,7 +90,7 @@ def test_cameras_shed_in_one_order_whichever_process_reads_them():
 
 
 def test_a_camera_that_returns_at_once_cannot_overtake_one_that_waits():
-    turns, order = Turns(1), []
+    turns, order = FairSemaphore(1), []
 
     def wait_for_a_turn():
         with turns:
@@ -109,7 +110,7 @@ def test_a_camera_that_returns_at_once_cannot_overtake_one_that_waits():
 def test_a_camera_that_waited_long_can_decode_up_to_its_newest_frame(tmp_path, monkeypatch):
     monkeypatch.setattr(receiver, "_MAX_QUEUE_SECONDS", 0.1)
     video = encode(tmp_path / "rare-keys.mp4", [staged()] * 40)
-    camera = receiver.Receiver(Source(Kind.REPLAY, str(video), "video", "video"), None)
+    camera = receiver.Receiver(Source(SourceKind.REPLAY, str(video), "video", "video"), None)
     wait_for(lambda: camera.state is State.FINISHED, "the end")
     first, *rest = camera.take()
     assert first.packet.is_keyframe and (first.lost_before, len(rest)) == (25, 14)

@@ -8,15 +8,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from afss.bench.advice import Advice, Measured, Wishes
-from afss.bench.capacity import Box, Cost
+from afss.bench.advice import Advice, Measured, Targets
+from afss.bench.capacity import Cost, Machine
 from afss.bench.quality import Comparison, agreement, mota, unrolled
 from afss.bench.report import html_report
-from afss.bench.samples import take_samples
+from afss.bench.samples import record_clips
 from afss.bench.study import groups_of
 from afss.bench.trial import run_live
-from afss.cameras import plan_cameras
-from afss.config_file import load_config
+from afss.config.cameras import plan_cameras
+from afss.config.loading import load_config
 from afss.demo.scenes import SCENES, write_scene
 from afss.engine.errors import SourceError
 from afss.engine.records import Detections
@@ -33,7 +33,7 @@ def video(tmp_path_factory):
     return write_scene(SCENES["medium"], tmp_path_factory.mktemp("scene"), 3)[0]
 
 
-def advice_for(wishes, **changes):
+def advice_for(targets, **changes):
     presets = [
         Measured(
             name, replace(COST, cores_by_role={"capture": cores}), share, None, fps, 0.1, False
@@ -45,16 +45,16 @@ def advice_for(wishes, **changes):
         )
     ]
     presets = [replace(measured, **changes) for measured in presets]
-    return Advice(presets, Box(2, 8000), wishes, None, {"<i>gate": "h264"}, 1, "<b>.pt", 15)
+    return Advice(presets, Machine(2, 8000), targets, None, {"<i>gate": "h264"}, 1, "<b>.pt", 15)
 
 
 @pytest.mark.parametrize(
     ("box", "expected"),
     [
-        (Box(2.1, 8000), (13, "CPU")),
-        (Box(2, 1550), (5, "memory")),
-        (Box(0.1, 8000), (0, "CPU")),
-        (Box(64, 1e6), (70, "the warp process")),
+        (Machine(2.1, 8000), (13, "CPU")),
+        (Machine(2, 1550), (5, "memory")),
+        (Machine(0.1, 8000), (0, "CPU")),
+        (Machine(64, 1e6), (70, "the warp process")),
     ],
 )
 def test_capacity_is_the_tightest_bound(box, expected):
@@ -64,25 +64,25 @@ def test_capacity_is_the_tightest_bound(box, expected):
 @pytest.mark.parametrize(
     ("wishes", "expected"),
     [
-        (Wishes(), "balanced"),
-        (Wishes(60), "fast"),
-        (Wishes(95), "accurate"),
-        (Wishes(60, 20), "accurate"),
-        (Wishes(99), None),
+        (Targets(), "balanced"),
+        (Targets(60), "fast"),
+        (Targets(95), "accurate"),
+        (Targets(60, 20), "accurate"),
+        (Targets(99), None),
     ],
 )
-def test_the_cheapest_preset_that_meets_the_wishes_is_recommended(wishes, expected):
-    best = advice_for(wishes).recommended
+def test_the_cheapest_preset_that_meets_the_wishes_is_recommended(targets, expected):
+    best = advice_for(targets).recommended
     assert (best and best.preset) == expected
 
 
 def test_an_overloaded_trial_or_an_empty_scene_recommends_nothing():
-    assert "not even one camera" in advice_for(Wishes(0), is_overloaded=True).verdict()
-    assert "nothing was there" in advice_for(Wishes(), agreement=None).verdict()
+    assert "not even one camera" in advice_for(Targets(0), is_overloaded=True).verdict()
+    assert "nothing was there" in advice_for(Targets(), agreement=None).verdict()
 
 
 def test_the_report_is_one_file_in_which_names_stay_text():
-    page = html_report(advice_for(Wishes()))
+    page = html_report(advice_for(Targets()))
     assert "&lt;i&gt;gate" in page and "<i>" not in page and "<b>" not in page
     assert re.findall(r'(?:src|href)="(\w+):', page) == ["data", "data"]
 
@@ -113,10 +113,10 @@ def pictures(path):
 def test_a_camera_is_sampled_without_encoding_and_its_password_stays_secret(video, tmp_path):
     with rtsp_server(tmp_path) as server:
         server.publish(video, "open")
-        (sample,) = take_samples(plan_cameras(load_config(None, [server.url("open")])), 2, tmp_path)
+        (sample,) = record_clips(plan_cameras(load_config(None, [server.url("open")])), 2, tmp_path)
         refused = plan_cameras(load_config(None, [server.url("gate", f"{USER}:hunter2@")]))
         with pytest.raises(SourceError, match="password was refused") as error:
-            take_samples(refused, 2, tmp_path)
+            record_clips(refused, 2, tmp_path)
     assert "hunter2" not in str(error.value)
     copied = pictures(sample.path)
     assert len(copied) == sample.frames > 10 and set(copied) <= set(pictures(video))
@@ -149,7 +149,7 @@ def test_a_raw_webcam_is_sampled_and_its_packets_leave_the_drivers_buffers(tmp_p
                 packet.update(bytes(packet.size))
 
     monkeypatch.setattr(av, "open", lambda *a, **k: Device() if "v4l2" in a else real_open(*a, **k))
-    (sample,) = take_samples([planned("/dev/video0")], 2, tmp_path)
+    (sample,) = record_clips([planned("/dev/video0")], 2, tmp_path)
     assert pictures(sample.path) == pictures(clip) and "25 fps" in sample.description
     with watching("/dev/video0") as watch:
         watch.outage()
@@ -158,7 +158,7 @@ def test_a_raw_webcam_is_sampled_and_its_packets_leave_the_drivers_buffers(tmp_p
 
 def test_snapshots_are_sampled(tmp_path):
     with http_camera(lambda request: request.reply(jpeg())) as camera:
-        (sample,) = take_samples([planned(camera.url, fps=20)], 2, tmp_path)
+        (sample,) = record_clips([planned(camera.url, fps=20)], 2, tmp_path)
     assert len(pictures(sample.path)) == sample.frames > 1 and "64x48 mjpeg" in sample.description
 
 

@@ -5,8 +5,8 @@ import string
 
 import pytest
 
-from afss.cameras import plan_cameras
-from afss.config_file import load_config
+from afss.config.cameras import plan_cameras
+from afss.config.loading import load_config
 from afss.engine.errors import UsageError
 from afss.engine.video.sources import parse_source
 

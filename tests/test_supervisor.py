@@ -1,58 +1,18 @@
-"""The supervisor with real actors: pausing, trying again, and growing."""
+"""The supervisor with real actors: pausing, trying again, and passing output on."""
 
 import time
-from contextlib import closing, contextmanager
 
 import pytest
 
 import afss
-from afss.actors import posting, supervisor
-from afss.actors.cluster import Cluster
-from afss.actors.crew import living_nodes
-from afss.actors.supervisor import Supervisor
-from afss.engine.feeds.batch import State
+from afss.actors.cluster import assignment as assignment
 from afss.engine.pipeline import Checkpoint
-from tests.parts import Complains, DemoDetector, RaisesOnce, SignsIn, Waits
-from tests.support import actors_of, free_port, wait_for
+from afss.engine.video.state import State
+from tests.parts import Complains, DemoDetector, RaisesOnce, Waits
+from tests.supervising import supervised
+from tests.support import actors_of, free_port
 
 pytestmark = pytest.mark.usefixtures("running_ray")
-
-
-class Site:
-    """A supervisor, the cameras that it may be given, and all that it has reported."""
-
-    def __init__(self, running, cameras):
-        self.supervisor, self.cameras, self.reports = running, cameras, []
-
-    def add(self, *names):
-        for name in names:
-            self.supervisor.add(self.cameras[name])
-
-    def poll_until(self, condition, what):
-        wait_for(lambda: self.reports.extend(self.supervisor.poll()) or condition(), what, 180)
-
-    def frames(self, name):
-        outcomes = [r.outcome for r in self.reports if r.camera == name and r.outcome]
-        return [moment.number for outcome in outcomes for moment in outcome.settled.moments]
-
-    def states(self, name):
-        return [report.condition.state for report in self.reports if report.camera == name]
-
-    def errors(self, name):
-        own = [report for report in self.reports if report.camera == name]
-        errors = [report.condition.error for report in own]
-        errors += [report.outcome.detector_error for report in own if report.outcome]
-        return set(filter(None, errors))
-
-
-@contextmanager
-def supervised(cameras, detectors=None, **settings):
-    session = afss.track(cameras, **settings)
-    with (
-        Cluster.joined(None) as cluster,
-        closing(Supervisor(cluster, session.model, detectors, None)) as running,
-    ):
-        yield Site(running, session.running)
 
 
 def test_paused_recordings_wait_even_in_a_new_capture_actor_while_live_cameras_go_on(
@@ -79,7 +39,7 @@ def test_paused_recordings_wait_even_in_a_new_capture_actor_while_live_cameras_g
 def test_a_live_camera_that_fails_before_its_first_result_is_tried_again(
     tmp_path, scene_videos, monkeypatch, caplog
 ):
-    monkeypatch.setattr(posting, "_LONGEST_RETRY_SECONDS", 0.1)
+    monkeypatch.setattr(assignment, "_LONGEST_RETRY_SECONDS", 0.1)
     (trigger := tmp_path / "raise").touch()
     source, broken = scene_videos["low"], Complains("always")
     cameras = {
@@ -103,7 +63,7 @@ def test_a_live_camera_that_fails_before_its_first_result_is_tried_again(
 
 def test_a_live_camera_that_can_never_work_is_tried_ever_more_rarely(scene_videos):
     (camera,) = afss.track(scene_videos["low"], loop=True, detector=Waits()).running.values()
-    kept, waits = posting.Posting(camera, Checkpoint.initial(camera), last_id=0), []
+    kept, waits = assignment.CameraAssignment(camera, Checkpoint.initial(camera), last_id=0), []
     for _ in range(9):
         before = time.monotonic()
         assert kept.try_again("it raised")
@@ -142,21 +102,3 @@ def test_a_detectors_exception_is_shown_once_however_often_it_is_raised(scene_vi
         list(afss.track(scene_videos["low"], detector=Complains("it"), ray={"detectors": 1}))
     assert caplog.text.count("logged it") >= 9
     assert caplog.text.count("Traceback") == 1 and "in complain" in caplog.text
-
-
-def test_cameras_that_join_a_large_node_grow_one_pool_for_all_its_capture_actors(
-    tmp_path, scene_videos, monkeypatch
-):
-    nodes = {key: node._replace(cores=5) for key, node in living_nodes().items()}
-    monkeypatch.setattr(supervisor, "living_nodes", lambda: nodes)
-    wait_for(lambda: not actors_of("detector"), "earlier runs' actors to end")
-    camera = {"source": scene_videos["static"], "loop": True, "max_fps": 2, "policy": "fixed"}
-    names = list("abcdef")
-    with supervised(dict.fromkeys(names, camera), detector=SignsIn(str(tmp_path))) as site:
-        site.add("a")
-        site.poll_until(lambda: len(list(tmp_path.iterdir())) == 4, "four detectors to work")
-        assert len(actors_of("detector")) == 4
-        site.add(*names[1:])
-        site.poll_until(lambda: len(list(tmp_path.iterdir())) == 5, "a fifth detector to work")
-        site.poll_until(lambda: all(map(site.frames, names)), "every camera's results")
-        assert (len(actors_of("detector")), len(actors_of("capture"))) == (5, 2)

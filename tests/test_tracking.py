@@ -1,4 +1,4 @@
-"""The tracker and hindsight on scripted detections. T2 to T6 are faults of similar systems."""
+"""The tracker and smoother on scripted detections. T2 to T6 are faults of similar systems."""
 
 import pickle
 
@@ -10,11 +10,19 @@ from hypothesis import strategies as st
 from afss.engine.components import build
 from afss.engine.errors import UsageError
 from afss.engine.geometry import iou, to_centred, to_corners, whole_frame
-from afss.engine.records import Action, Detections, Evidence, Look, Moment, Observation, Settled
+from afss.engine.records import (
+    Action,
+    Detections,
+    Evidence,
+    FrameInfo,
+    Look,
+    Observation,
+    TrackedFrames,
+)
 from afss.engine.tracking import kalman
 from afss.engine.tracking.bytetrack import ByteTracker
-from afss.engine.tracking.hindsight import Hindsight
-from afss.results import frame_results
+from afss.engine.tracking.smoother import FixedLagSmoother
+from afss.results.frames import frame_results
 
 SIZE = (1920, 1080)
 STILL = np.zeros((9, 16), bool)
@@ -39,14 +47,14 @@ def look(*boxes, region=None, **others):
 
 def run(script, fps=10, max_delay=2.0, change=None):
     """`script` has a look, or None, for each frame."""
-    tracker, hindsight, settled = ByteTracker(), Hindsight(max_delay), Settled()
+    tracker, smoother, tracked = ByteTracker(), FixedLagSmoother(max_delay), TrackedFrames()
     for index, item in enumerate(script):
         time = index / fps
         tracks = tracker.step(Evidence(Observation(time, SIZE, 0, change), item))
         action = Action.SKIP if item is None else Action.FULL
-        hindsight.add(Moment(index + 1, time, time, SIZE), action, tracks, settled)
-    hindsight.settle(np.inf, settled)
-    return list(frame_results("", settled, ("car", "truck")))
+        smoother.add(FrameInfo(index + 1, time, time, SIZE), action, tracks, tracked)
+    smoother.finalise(np.inf, tracked)
+    return list(frame_results("", tracked, ("car", "truck")))
 
 
 def ids(results):
@@ -80,33 +88,33 @@ def test_a_warped_box_moves_a_track_and_starts_none():
     assert tracks.ids.tolist() == [1] and 102 < tracks.boxes[0, 0] < 108 and tracks.seen_at == [0]
 
 
-def test_t2_a_vehicle_that_flips_class_keeps_one_id_and_the_majority_label():
+def test_a_vehicle_that_flips_class_keeps_one_id_and_the_majority_label():
     results = run([look(box_at(100 + 5 * n), kind=int(n % 3 == 0)) for n in range(40)])
     assert ids(results) == [[1]] * 40
     assert {result.tracks[0].class_name for result in results} == {"car"}
 
 
-def test_t3_nothing_piles_up_over_100_000_tracks():
-    tracker, hindsight, sizes, highest = ByteTracker(lost_seconds=0.5), Hindsight(2), [], 0
+def test_nothing_piles_up_over_100_000_tracks():
+    tracker, smoother, sizes, highest = ByteTracker(lost_seconds=0.5), FixedLagSmoother(2), [], 0
     grid = np.array([box_at(180 * x, 100 * y, 10, 10) for x in range(10) for y in range(10)])
     for step in range(3000):
         item = look() if step % 3 else look(*grid)
         tracks = tracker.step(Evidence(Observation(step, SIZE, 0), item))
-        hindsight.add(Moment(step + 1, step, step, SIZE), Action.FULL, tracks, Settled())
+        smoother.add(FrameInfo(step + 1, step, step, SIZE), Action.FULL, tracks, TrackedFrames())
         highest = tracks.ids.max(initial=highest)
         if step in (300, 2997):
-            sizes.append(len(pickle.dumps((tracker, hindsight))))
+            sizes.append(len(pickle.dumps((tracker, smoother))))
     assert highest == 100_000
     assert sizes[1] <= sizes[0] * 1.01
 
 
-def test_t4_a_parked_object_keeps_its_id_though_the_detector_falters():
+def test_a_parked_object_keeps_its_id_though_the_detector_falters():
     script = [look(box_at(100)) if n < 8 or n % 20 == 0 else look() for n in range(600)]
     assert ids(run(script, fps=1, change=STILL)) == [[1]] * 600
 
 
 @pytest.mark.parametrize("fps", [5, 30])
-def test_t5_an_object_that_left_ends_in_seconds_at_any_frame_rate(fps):
+def test_an_object_that_left_ends_in_seconds_at_any_frame_rate(fps):
     def after(gone_seconds):
         there = [look(box_at(100))] * fps
         return ids(run(there + [look()] * round(gone_seconds * fps) + there, fps, max_delay=0))
@@ -117,7 +125,7 @@ def test_t5_an_object_that_left_ends_in_seconds_at_any_frame_rate(fps):
 
 
 @pytest.mark.parametrize("rate", [1, 2, 4, 8])
-def test_t6_a_fast_object_is_tracked_though_its_boxes_never_overlap(rate):
+def test_a_fast_object_is_tracked_though_its_boxes_never_overlap(rate):
     boxes = np.array([box_at(50 + 130 * n, width=100, height=50) for n in range(12)])
     assert not np.diag(iou(boxes, boxes), 1).any()
     assert ids(run([look(box, score=0.5) for box in boxes], fps=rate)) == [[1]] * 12
@@ -140,7 +148,7 @@ def test_after_an_outage_whoever_stands_there_is_someone_else():
     assert tracks.ids.tolist() == [2]
 
 
-def test_hindsight_straightens_the_path_and_bridges_a_gap():
+def test_smoothing_straightens_the_path_and_bridges_a_gap():
     script = [look(box_at(100 + 4 * n)) if n % 5 == 0 else None for n in range(31)]
     script[15] = look()
     results = run(script)

@@ -5,21 +5,22 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from afss.config_file import load_config
+from afss.config.loading import load_config
 from afss.demo.scenes import Scene, write_scene
+from afss.engine.capture.sampler import Sampler
 from afss.engine.components import build
 from afss.engine.detectors.canvas import Canvas, Tile
 from afss.engine.detectors.store import prepare_model
 from afss.engine.errors import UsageError
 from afss.engine.inline import run_inline
-from afss.engine.policies import mlp, reward
+from afss.engine.paper import mlp
+from afss.engine.policies import reward
 from afss.engine.policies.fixed import FixedRatePolicy
 from afss.engine.policies.need import NeedPolicy
 from afss.engine.records import Action, Detections, Tracks
 from afss.engine.training import episodes, search
 from afss.engine.training.replay import agreement, play, recalled, scored
 from afss.engine.video.files import open_recording
-from afss.engine.video.runs import Sampler
 from afss.engine.weights import load_weights, save_weights
 from afss.training import record
 from tests.support import run_afss
@@ -47,8 +48,8 @@ def test_a_replay_gives_what_the_real_detector_gives(episode, video, demo_model)
     detector = prepare_model(demo_model).load()
     for policy, tolerance in ((FixedRatePolicy(2), 1e-6), (NeedPolicy(), 0.15)):
         camera = replace(episode.camera, policy=policy)
-        runs = Sampler(camera, episode.sizes.long_side).runs(open_recording(video).frames())
-        real = scored(episode, list(run_inline(camera, runs, detector, episode.sizes)))
+        batches = Sampler(camera, episode.sizes.long_side).batches(open_recording(video).frames())
+        real = scored(episode, list(run_inline(camera, batches, detector, episode.sizes)))
         assert real.accuracy > 70
         assert play(episode, policy) == pytest.approx(real, rel=tolerance)
 
@@ -105,7 +106,7 @@ def test_the_weights_scale_the_default_policy(episode):
 def test_the_shipped_policy_heeds_the_price(episode):
     def looks(price):
         policy = build("policy", "reward")
-        observations = [sample.seen for run in episode.runs for sample in run.samples]
+        observations = [sample.seen for batch in episode.batches for sample in batch.samples]
         decisions = [policy.decide(seen, Tracks.none(seen), price) for seen in observations]
         assert all(decision.need is not None for decision in decisions)
         return sum(decision.action is Action.FULL for decision in decisions)
@@ -129,7 +130,7 @@ def test_held_out_episodes_are_not_trained_on(episode):
 
 def test_footage_that_teaches_nothing_is_refused(episode):
     with pytest.raises(UsageError, match="at least 4 s"):
-        search.split([replace(episode, runs=episode.runs[:1])])
+        search.split([replace(episode, batches=episode.batches[:1])])
     with pytest.raises(UsageError, match="tracks nothing"):
         search.split([replace(episode, reference={1: (np.empty(0), np.empty((0, 4)))})])
 

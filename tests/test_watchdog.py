@@ -6,15 +6,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from afss.actors import clock
 from afss.actors.estimator import WatchedEstimator
-from afss.actors.forwarding import Forwarder
-from afss.actors.watchdog import FREEZE_SECONDS, LOAD_SECONDS, Patience, Watchdog
+from afss.actors.logs.forwarder import LogForwarder
+from afss.actors.transport import clock
+from afss.actors.transport.watchdog import FREEZE_SECONDS, LOAD_SECONDS, AdaptiveTimeout, Watchdog
 
 
 def kills_of(durations, load=0):
     """How often a part is killed on its way through calls of these lengths, and its last limit."""
-    patience, kills, is_first = Patience(LOAD_SECONDS), 0, True
+    patience, kills, is_first = AdaptiveTimeout(LOAD_SECONDS), 0, True
     for seconds in durations:
         while seconds + load * is_first >= (limit := patience.limit(is_first)):
             patience.note_kill(limit)
@@ -48,7 +48,7 @@ def test_time_in_suspension_does_not_count(monkeypatch):
 
 
 def test_an_estimator_that_hangs_ends_its_actor_and_the_user_is_told(tmp_path, monkeypatch):
-    ended, forwarder = threading.Event(), Forwarder(tmp_path)
+    ended, forwarder = threading.Event(), LogForwarder(tmp_path)
     monkeypatch.setattr(os, "_exit", lambda status: ended.set())
     hangs = SimpleNamespace(observe=lambda picture, time: ended.wait(90))
     camera = SimpleNamespace(name="gate", estimator=hangs)

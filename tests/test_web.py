@@ -20,12 +20,12 @@ from selenium import webdriver
 from selenium.webdriver.common.by import By
 
 import afss
-from afss.answers.events import Event
-from afss.config_file import load_config
+from afss.config.loading import load_config
 from afss.demo.scenes import SCENES, write_video
 from afss.engine.errors import UsageError
 from afss.engine.video.sources import parse_source
-from afss.outputs.video import AnnotatedVideo, draw_tracks
+from afss.events.event import Event
+from afss.results.video import AnnotatedVideo, draw_tracks
 from afss.web.app import MAX_STREAMS
 from afss.web.event_log import MAX_EVENTS, EventLog
 from afss.web.peers import user_of

@@ -8,18 +8,19 @@ from pathlib import Path
 import av
 import numpy as np
 
-from afss.cameras import plan_cameras
-from afss.config_file import load_config
+from afss.config.cameras import plan_cameras
+from afss.config.loading import load_config
 from afss.demo.drawing import draw_background, draw_object
+from afss.engine.capture.sampler import Sampler
 from afss.engine.detectors.store import prepare_model
 from afss.engine.inline import run_inline
 from afss.engine.records import Action
 from afss.engine.video.decoding import decoded
 from afss.engine.video.files import open_recording
-from afss.engine.video.runs import Sampler
+from afss.engine.video.picture import Picture
 from afss.engine.video.sources import parse_source
-from afss.outputs.video import VIDEO_FILE, AnnotatedVideo
-from afss.results import FrameResult, frame_results
+from afss.results.frames import FrameResult, frame_results
+from afss.results.video import VIDEO_FILE, AnnotatedVideo
 from tests.support import DEMO_MODEL, program
 
 SIZE = (640, 360)
@@ -69,8 +70,8 @@ def with_display_matrix(plain, path, degrees, mirrored=False):
 def annotated(path, folder, fps=None):
     """The recording's annotated video, with no tracks to draw."""
     video = AnnotatedVideo(folder, parse_source(str(path), fps=fps))
-    moments = [moment for moment, _ in open_recording(path, fps).frames()]
-    video.write([FrameResult("", m.number, m.time, Action.SKIP, ()) for m in moments])
+    frames = [info for info, _ in open_recording(path, fps).frames()]
+    video.write([FrameResult("", m.number, m.time, Action.SKIP, ()) for m in frames])
     video.close()
     return folder / VIDEO_FILE
 
@@ -94,13 +95,13 @@ def outcomes_of(source, model=DEMO_MODEL, **settings):
     described, detector = loaded(str(model))
     camera = plan.for_model(described)
     frames = open_recording(source, fast=camera.fast_decode).frames() if is_path else source
-    runs = Sampler(camera, described.sizes.long_side).runs(frames)
-    return list(run_inline(camera, runs, detector, described.sizes))
+    batches = Sampler(camera, described.sizes.long_side).batches(frames)
+    return list(run_inline(camera, batches, detector, described.sizes))
 
 
 def results_in(outcomes, model=DEMO_MODEL):
     classes = loaded(str(model))[0].classes
-    return [r for outcome in outcomes for r in frame_results("", outcome.settled, classes)]
+    return [r for outcome in outcomes for r in frame_results("", outcome.tracked, classes)]
 
 
 def results_of(source, **settings):
@@ -109,3 +110,8 @@ def results_of(source, **settings):
 
 def ids_in(results):
     return {track.id for result in results for track in result.tracks}
+
+
+def picture_of(image):
+    frame = av.VideoFrame.from_ndarray(image, format="bgr24")
+    return Picture.from_frame(frame, (frame.width, frame.height), max(image.shape))

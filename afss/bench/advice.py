@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from afss.bench.capacity import CPU_SHARE, MEMORY_SHARE, Box, Capacity, Cost
+from afss.bench.capacity import CPU_SHARE, MEMORY_SHARE, Capacity, Cost, Machine
 
 DEFAULT_AGREEMENT = 80.0
 DEFAULT_MOTA_LOSS = 5.0
@@ -12,7 +12,7 @@ DEFAULT_MOTA_LOSS = 5.0
 _FPS_TOLERANCE = 0.95
 
 
-class Wishes(NamedTuple):
+class Targets(NamedTuple):
     accuracy: float | None = None
     """In percent: MOTA if there is ground truth, and otherwise agreement."""
     fps: float = 0.0
@@ -34,8 +34,8 @@ class Measured:
 @dataclass(frozen=True)
 class Advice:
     presets: Sequence[Measured]
-    box: Box
-    wishes: Wishes
+    box: Machine
+    targets: Targets
     full_mota: float | None
     """Of detection on every frame. None without ground truth."""
     samples: Mapping[str, str]
@@ -49,8 +49,8 @@ class Advice:
 
     @property
     def least_accuracy(self) -> float:
-        if self.wishes.accuracy is not None:
-            return self.wishes.accuracy
+        if self.targets.accuracy is not None:
+            return self.targets.accuracy
         return DEFAULT_AGREEMENT if self.full_mota is None else self.full_mota - DEFAULT_MOTA_LOSS
 
     @property
@@ -70,7 +70,7 @@ class Advice:
         accuracy = self.accuracy(measured)
         if not self.capacity(measured).cameras:
             return "not even one camera fits"
-        if measured.fps < self.wishes.fps * _FPS_TOLERANCE:
+        if measured.fps < self.targets.fps * _FPS_TOLERANCE:
             return f"it gives {measured.fps:.3g} fps"
         if accuracy is None:
             return "nothing was there to track" if self.least_accuracy > 0 else None
@@ -78,7 +78,7 @@ class Advice:
 
     def verdict(self) -> str:
         wanted = f"{self.least_accuracy:.3g}% {self.measure}"
-        wanted += f" and {self.wishes.fps:g} fps" if self.wishes.fps else ""
+        wanted += f" and {self.targets.fps:g} fps" if self.targets.fps else ""
         if best := self.recommended:
             cameras = self.capacity(best).cameras
             text = f"Use {best.preset}, the cheapest preset with at least {wanted}: "

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import psutil
 
-from afss.config import MAX_LIVE_CAMERAS
+from afss.config.settings import MAX_LIVE_CAMERAS
 
 CPU_SHARE = 0.7
 """Latency breaks down well before the cores are full."""
@@ -18,7 +18,7 @@ _DETECTOR_SHARE = 0.5
 _SINGLE_PROCESSES = ("driver", "scheduler", "warp")
 
 
-class Box(NamedTuple):
+class Machine(NamedTuple):
     cores: float
     memory_mb: float
 
@@ -43,7 +43,7 @@ class Cost:
     def camera_cores(self) -> float:
         return sum(self.cores_by_role.values())
 
-    def capacity(self, box: Box) -> Capacity:
+    def capacity(self, box: Machine) -> Capacity:
         memory = box.memory_mb * MEMORY_SHARE - self.fixed_mb - self.detector_mb * max(box.cores, 1)
         room_and_need = {
             "CPU": (box.cores * CPU_SHARE - self.fixed_cores, self.camera_cores),

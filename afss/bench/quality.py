@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from afss.accuracy import score
-from afss.bench.agreement import found_tracks
 from afss.engine.geometry import Array
+from afss.evaluation.accuracy import score
+from afss.evaluation.agreement import found_tracks
 
 
 class Comparison(NamedTuple):

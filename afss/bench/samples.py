@@ -14,12 +14,12 @@ from typing import Any
 
 import av
 
-from afss.cameras import PlannedCamera
+from afss.config.cameras import PlannedCamera
 from afss.engine.errors import SourceError, UsageError
 from afss.engine.geometry import Array
 from afss.engine.video.decoding import video_stream
 from afss.engine.video.files import open_file
-from afss.engine.video.sources import Kind
+from afss.engine.video.sources import SourceKind
 from afss.engine.video.streams.causes import explain
 from afss.engine.video.streams.packets import (
     LONGEST_KEY_FRAME_SECONDS,
@@ -28,15 +28,15 @@ from afss.engine.video.streams.packets import (
     no_key_frame,
 )
 from afss.engine.video.streams.reader import reader_of
-from afss.mot import read_truth
+from afss.evaluation.mot import read_truth
 
-MAX_SAMPLES = 16
-MAX_SAMPLE_BYTES = 500_000_000
+MAX_CLIPS = 16
+MAX_CLIP_BYTES = 500_000_000
 _MILLISECOND = Fraction(1, 1000)
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class CameraClip:
     plan: PlannedCamera
     path: Path
     description: str
@@ -55,27 +55,29 @@ class Sample:
         return self.path.stat().st_size * 8e-6 / self.seconds
 
 
-def take_samples(
+def record_clips(
     plans: Sequence[PlannedCamera], seconds: float, folder: Path, truth: Path | None = None
-) -> list[Sample]:
-    """Of more than `MAX_SAMPLES` cameras, that many are taken, evenly spread."""
+) -> list[CameraClip]:
+    """Of more than `MAX_CLIPS` cameras, that many are taken, evenly spread."""
     if truth and (len(plans) != 1 or not _is_file(plans[0])):
         raise UsageError("--truth is for one video; for several, put NAME.gt.txt beside NAME.mp4")
-    count = min(len(plans), MAX_SAMPLES)
+    count = min(len(plans), MAX_CLIPS)
     chosen = [plans[index * len(plans) // count] for index in range(count)]
     for plan in filter(_is_file, chosen):
         if Path(plan.camera.source.address).is_dir():
             raise UsageError(f"{plan.camera.source.label} is a folder; give videos or cameras")
         plan.probe()
-    with ThreadPoolExecutor(MAX_SAMPLES) as pool:
+    with ThreadPoolExecutor(MAX_CLIPS) as pool:
         return list(pool.map(lambda plan: _sample(plan, seconds, folder, truth), chosen))
 
 
 def _is_file(plan: PlannedCamera) -> bool:
-    return plan.camera.source.kind not in (Kind.STREAM, Kind.WEBCAM)
+    return plan.camera.source.kind not in (SourceKind.STREAM, SourceKind.WEBCAM)
 
 
-def _sample(plan: PlannedCamera, seconds: float, folder: Path, truth_file: Path | None) -> Sample:
+def _sample(
+    plan: PlannedCamera, seconds: float, folder: Path, truth_file: Path | None
+) -> CameraClip:
     source, path, is_file = (
         plan.camera.source,
         folder / f"{plan.camera.name}.sample",
@@ -101,7 +103,7 @@ def _sample(plan: PlannedCamera, seconds: float, folder: Path, truth_file: Path 
         # The copy shows the frames that an edit list hid.
         truth[:, 0] += hidden
     description = f"{picture} at {len(times) / length:.3g} fps"
-    return Sample(plan, path, description, len(times), length, lead, truth)
+    return CameraClip(plan, path, description, len(times), length, lead, truth)
 
 
 def _copy(packets: Packets, path: Path, seconds: float) -> tuple[list[float], int]:
@@ -109,7 +111,7 @@ def _copy(packets: Packets, path: Path, seconds: float) -> tuple[list[float], in
     times, hidden, size = list[float](), 0, 0
     with ExitStack() as cleanup:
         for video, at in _timed(cleanup.enter_context(closing(packets)), seconds):
-            if size > MAX_SAMPLE_BYTES:
+            if size > MAX_CLIP_BYTES:
                 break
             if not times:
                 copy = cleanup.enter_context(_stream_like(video, path))

@@ -10,21 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from afss.accuracy import track_rows
-from afss.bench.advice import Advice, Measured, Wishes
-from afss.bench.capacity import Box, Cost
+from afss.api import open_session
+from afss.bench.advice import Advice, Measured, Targets
+from afss.bench.capacity import Cost, Machine
 from afss.bench.quality import Comparison, agreement, mota, unrolled
-from afss.bench.samples import Sample, take_samples
+from afss.bench.samples import CameraClip, record_clips
 from afss.bench.trial import Trial, run_live
-from afss.cameras import model_for, plan_cameras
-from afss.config import Config
-from afss.config_base import Section, validated
+from afss.config.cameras import model_for, plan_cameras
+from afss.config.settings import Config
+from afss.config.validation import Section, validated
 from afss.demo.scenes import write_video
 from afss.engine.errors import UsageError
 from afss.engine.geometry import Array
 from afss.engine.records import Action
-from afss.results import FrameResult
-from afss.session import Session
+from afss.evaluation.accuracy import track_rows
+from afss.results.frames import FrameResult
 
 RTSP_CORES_PER_MEGABIT = 0.002
 """An allowance for receiving a stream, which playing a file does not cost."""
@@ -45,25 +45,25 @@ _SAVING_KEYS = {
 }
 
 Say = Callable[[str], None]
-Group = dict[str, Sample]
+Group = dict[str, CameraClip]
 
 
 def advise(
     config: Config,
     presets: Sequence[str],
     seconds: float,
-    box: Box,
-    wishes: Wishes,
+    box: Machine,
+    targets: Targets,
     truth: Path | None = None,
     say: Say = lambda text: None,
 ) -> Advice:
-    from afss.actors.cluster import Cluster
+    from afss.actors.cluster.connection import Cluster
 
     if not (plans := plan_cameras(config)):
         raise UsageError("there is nothing to measure: give a video, or a config with `cameras`")
     with tempfile.TemporaryDirectory(prefix="afss-bench-") as folder:
         say(f"Sampling {seconds:g} s of each camera")
-        samples = take_samples(plans, seconds, Path(folder), truth)
+        samples = record_clips(plans, seconds, Path(folder), truth)
         say("Preparing the model")
         model = model_for(config, plans)
         with Cluster.joined(None):
@@ -71,10 +71,10 @@ def advise(
             measured = [study.measure(preset) for preset in presets]
     cameras = {sample.name: sample.description for sample in samples}
     described = f"{model.name} ({model.precision})"
-    return Advice(measured, box, wishes, study.full_mota, cameras, len(plans), described, seconds)
+    return Advice(measured, box, targets, study.full_mota, cameras, len(plans), described, seconds)
 
 
-def groups_of(samples: Sequence[Sample], size: int) -> list[Group]:
+def groups_of(samples: Sequence[CameraClip], size: int) -> list[Group]:
     """At most `size` cameras at a time, with every sample used equally often."""
     count, copies = ceil(len(samples) / size), max(size // len(samples), 1)
     return [
@@ -85,7 +85,7 @@ def groups_of(samples: Sequence[Sample], size: int) -> list[Group]:
 
 class _Study:
     def __init__(
-        self, config: Config, samples: Sequence[Sample], seconds: float, folder: Path, say: Say
+        self, config: Config, samples: Sequence[CameraClip], seconds: float, folder: Path, say: Say
     ) -> None:
         self._config, self._samples, self._seconds = config, samples, seconds
         self._folder, self._say = folder, say
@@ -151,7 +151,9 @@ class _Study:
     def _every_frame(self) -> dict[str, Array]:
         group = {sample.name: sample for sample in self._samples}
         results: dict[str, list[FrameResult]] = {name: [] for name in group}
-        with Session(self._trial_config(group, "full", _PLAYBACK_KEYS | _SAVING_KEYS)) as session:
+        with open_session(
+            self._trial_config(group, "full", _PLAYBACK_KEYS | _SAVING_KEYS)
+        ) as session:
             for result in session:
                 results[result.camera].append(result)
         return {name: track_rows(rows) for name, rows in results.items()}
@@ -188,7 +190,7 @@ def _given(section: Section, without: set[str]) -> dict[str, Any]:
     return {key: getattr(section, key) for key in section.model_fields_set - without - _SITE_KEYS}
 
 
-def _compared(sample: Sample, results: Sequence[FrameResult], rows: Array) -> Comparison:
+def _compared(sample: CameraClip, results: Sequence[FrameResult], rows: Array) -> Comparison:
     frames = [result.frame for result in results]
     fps = len(frames) / (frames[-1] - frames[0] + 1) * sample.frames / sample.seconds
     # The frames that a decoder holds back are lost where the loop starts again.

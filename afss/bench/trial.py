@@ -3,34 +3,22 @@
 import time
 from collections import Counter, defaultdict
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from statistics import fmean
 
 import psutil
 
+from afss.api import open_session
 from afss.bench.usage import TreeUsage, role_of
-from afss.config import Config
+from afss.config.settings import Config
 from afss.engine.errors import AfssError
-from afss.engine.feeds.batch import Shedding
-from afss.engine.pipeline import Outcome
-from afss.results import FrameResult
-from afss.session import Session
-from afss.status import CameraStatus
+from afss.engine.overload.load import Shedding
+from afss.health.status import CameraStatus
+from afss.results.frames import FrameResult
 
 _START_SECONDS = 120.0
 _CALM_SECONDS, _SETTLING_SECONDS = 1.5, 12.0
 _MAX_PRICE = 1.15
-
-
-@dataclass
-class _PricedStatus(CameraStatus):
-    """The budget starts to cut detector time well before a camera reports that it sheds load."""
-
-    prices: list[float] = field(default_factory=list)
-
-    def _note_outcome(self, outcome: Outcome) -> None:
-        super()._note_outcome(outcome)
-        self.prices.append(outcome.price)
 
 
 @dataclass(frozen=True)
@@ -47,16 +35,15 @@ class Trial:
 def run_live(config: Config, seconds: float, may_give_up: bool = False) -> Trial | None:
     """Returns None if it `may_give_up` and the box cannot give the cameras all that they ask."""
     usage = TreeUsage()
-    with Session(config.model_copy(update={"duration": _START_SECONDS + seconds})) as session:
-        statuses = [_PricedStatus(**vars(status)) for status in session.cameras.values()]
-        session.cameras = {status.name: status for status in statuses}
+    with open_session(config.model_copy(update={"duration": _START_SECONDS + seconds})) as session:
+        statuses = list(session.cameras.values())
         stream = iter(session)
         heard_at = disturbed_at = None
         for _ in stream:
             if all(status.frames for status in statuses):
                 now = time.monotonic()
                 heard_at = heard_at or now
-                is_cut = _is_shedding(statuses) or max(s.prices[-1] for s in statuses) > _MAX_PRICE
+                is_cut = _is_shedding(statuses) or max(s.price for s in statuses) > _MAX_PRICE
                 disturbed_at = now if is_cut else disturbed_at or now
                 if now - disturbed_at > _CALM_SECONDS or now - heard_at > _SETTLING_SECONDS:
                     break
@@ -64,12 +51,11 @@ def run_live(config: Config, seconds: float, may_give_up: bool = False) -> Trial
             raise _failure(statuses)
         if is_cut and may_give_up:
             return None
-        for status in statuses:
-            status.prices.clear()
-        results, has_shed = defaultdict(list), False
+        results, prices, has_shed = defaultdict(list), [], False
         before, started = _spent(usage), time.monotonic()
         for result in stream:
             results[result.camera].append(result)
+            prices.append(session.cameras[result.camera].price)
             has_shed = has_shed or _is_shedding(statuses, spare=Shedding.DETECTOR)
             if has_shed and may_give_up:
                 return None
@@ -79,7 +65,7 @@ def run_live(config: Config, seconds: float, may_give_up: bool = False) -> Trial
             raise _failure(statuses)
         cores = {role: (spent - before[role]) / elapsed for role, spent in _spent(usage).items()}
         memory, processes = _memory_by_role()
-        price = fmean([price for status in statuses for price in status.prices] or [1])
+        price = fmean(prices)
     if any(status.errors for status in statuses):
         raise _failure(statuses)
     is_overloaded = has_shed or price > _MAX_PRICE
@@ -89,11 +75,11 @@ def run_live(config: Config, seconds: float, may_give_up: bool = False) -> Trial
     return Trial(dict(results), cores, memory, processes["detector"], is_overloaded)
 
 
-def _is_shedding(statuses: list[_PricedStatus], spare: Shedding = Shedding.NOTHING) -> bool:
+def _is_shedding(statuses: list[CameraStatus], spare: Shedding = Shedding.NOTHING) -> bool:
     return any(status.shedding not in (Shedding.NOTHING, spare) for status in statuses)
 
 
-def _failure(statuses: list[_PricedStatus]) -> AfssError:
+def _failure(statuses: list[CameraStatus]) -> AfssError:
     errors = [error for status in statuses for error in status.errors]
     return AfssError(f"the live trial failed: {errors[0] if errors else 'a camera gave no result'}")
 

@@ -8,15 +8,15 @@ from contextlib import closing, suppress
 import av
 
 from afss.bench.capacity import CPU_SHARE
-from afss.cameras import PlannedCamera
-from afss.check.findings import DoubtError, Finding, attempt
+from afss.check.findings import Finding, MinorProblemError, attempt
+from afss.config.cameras import PlannedCamera
 from afss.engine.camera import Camera
 from afss.engine.coverage import MIN_COUNTING_FPS
 from afss.engine.errors import SourceError
-from afss.engine.feeds.batch import State
-from afss.engine.video.receiver import Arrival, Receiver
+from afss.engine.video.state import State
 from afss.engine.video.streams.hls import WAITING_FOR_SEGMENT
 from afss.engine.video.streams.packets import LONGEST_KEY_FRAME_SECONDS, no_key_frame, no_picture
+from afss.engine.video.streams.receiver import Arrival, Receiver
 
 _LISTEN_SECONDS = 3.0
 _AT_ONCE = 32
@@ -45,13 +45,13 @@ def judge_decoding(needed: float, cores: float) -> Finding:
 def _try(plan: PlannedCamera, costs: list[float]) -> str:
     camera, source = plan.camera, plan.camera.source
     if camera.node:
-        raise DoubtError(f"not tried, as the node {camera.node} reads it")
+        raise MinorProblemError(f"not tried, as the node {camera.node} reads it")
     recording = plan.probe()
     if recording and not source.is_live:
         first = next(recording.frames())
         if recording.warning:
-            raise DoubtError(recording.warning)
-        return "a recording of {}x{}".format(*first.moment.size)
+            raise MinorProblemError(recording.warning)
+        return "a recording of {}x{}".format(*first.info.size)
     arrivals = _listen(camera)
     connection, times, size = arrivals[0].connection, [], None
     started = time.thread_time()
@@ -70,7 +70,7 @@ def _try(plan: PlannedCamera, costs: list[float]) -> str:
     costs.append(cost)
     text = f"{size} {connection.codec} at {fps:.3g} fps"
     if (plan.section.lines or plan.section.zones) and round(fps, 1) < MIN_COUNTING_FPS:
-        raise DoubtError(
+        raise MinorProblemError(
             f"{text} is too low a rate to count; raise it to {MIN_COUNTING_FPS:g} or more"
         )
     return f"{text}; decoding takes {cost:.1%} of a core"

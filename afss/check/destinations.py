@@ -8,14 +8,14 @@ from urllib.parse import urlsplit
 import requests
 from urllib3.util import create_urllib3_context
 
-from afss.answers.config import MqttConfig, WebhookConfig
-from afss.answers.delivery import broker_tls, webhook_tls
-from afss.answers.destination import UnreachableError
-from afss.answers.mqtt_connection import Login
-from afss.answers.mqtt_negotiation import connect, shortcomings
-from afss.check.findings import DoubtError
-from afss.config import Config
+from afss.check.findings import MinorProblemError
+from afss.config.events import MqttConfig, WebhookConfig
+from afss.config.settings import Config
 from afss.engine.errors import AfssError
+from afss.events.destination import UnreachableError
+from afss.events.dispatcher import broker_tls, webhook_tls
+from afss.events.mqtt.connection import BrokerLogin
+from afss.events.mqtt.negotiation import connect, shortcomings
 
 # About that of an event with a picture.
 _LARGE_EVENT_BYTES = 100_000
@@ -27,7 +27,9 @@ def try_broker(config: Config, mqtt: MqttConfig) -> str:
     address, topic = f"{mqtt.host}:{mqtt.port}", f"{mqtt.prefix}/check"
     client_id = f"afsscheck{secrets.token_hex(4)}"
     try:
-        connection = connect(Login(mqtt, broker_tls(config, mqtt), client_id, topic, b"", b""))
+        connection = connect(
+            BrokerLogin(mqtt, broker_tls(config, mqtt), client_id, topic, b"", b"")
+        )
     except UnreachableError as error:
         raise AfssError(f"{address}: {error}") from None
     connection.leave()
@@ -40,7 +42,7 @@ def try_broker(config: Config, mqtt: MqttConfig) -> str:
     if config.events.snapshots and (limit := connection.max_packet_bytes) < _LARGE_EVENT_BYTES:
         notes.append(f"an event of over {limit} bytes goes without its picture")
     if notes:
-        raise DoubtError(f"{address} can be used, but {'; '.join(notes)}")
+        raise MinorProblemError(f"{address} can be used, but {'; '.join(notes)}")
     return f"{address} accepted the connection, and an empty message on {topic}"
 
 
@@ -51,7 +53,7 @@ def try_webhook(config: Config, webhook: WebhookConfig) -> str:
     address, is_secure = parts.netloc.rpartition("@")[2], parts.scheme == "https"
     settings = requests.Session().merge_environment_settings(url, {}, None, True, None)
     if requests.utils.select_proxy(url, settings["proxies"]):
-        raise DoubtError(f"{address} was not tried, as it is reached through a proxy")
+        raise MinorProblemError(f"{address} was not tried, as it is reached through a proxy")
     trusted = settings["verify"]
     ca = trusted if isinstance(trusted, str) else requests.utils.DEFAULT_CA_BUNDLE_PATH
     try:

@@ -12,7 +12,7 @@ class Finding(NamedTuple):
     text: str
 
 
-class DoubtError(AfssError):
+class MinorProblemError(AfssError):
     """It may work, but the user should know."""
 
 
@@ -21,5 +21,5 @@ def attempt(subject: str, trial: Callable[[], str]) -> Finding:
         return Finding("ok", subject, trial())
     except AfssError as error:
         return Finding(
-            "warning" if isinstance(error, DoubtError) else "error", subject, describe(error)
+            "warning" if isinstance(error, MinorProblemError) else "error", subject, describe(error)
         )

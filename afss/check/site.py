@@ -7,24 +7,24 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from afss.answers.delivery import Delivery
-from afss.answers.places import store_place
-from afss.cameras import PlannedCamera, model_for, plan_cameras
 from afss.check.cameras import check_cameras
 from afss.check.destinations import try_broker, try_webhook
-from afss.check.findings import DoubtError, Finding, attempt
-from afss.config import Config
+from afss.check.findings import Finding, MinorProblemError, attempt
+from afss.config.cameras import PlannedCamera, model_for, plan_cameras
+from afss.config.settings import Config
+from afss.config.web import WebConfig
+from afss.counts.location import store_place
 from afss.engine.camera import Camera
 from afss.engine.errors import AfssError
-from afss.outputs.folder import ResultsFolder
-from afss.web.config import WebConfig
+from afss.events.dispatcher import EventDispatcher
+from afss.results.folder import ResultsFolder
 
 
 def check_site(config: Config, cores: float) -> Iterator[Finding]:
     """Raises `UsageError` if the config is invalid. Only the prepared model is left behind."""
     plans, events = plan_cameras(config), config.events
     cameras = [plan.camera for plan in plans]
-    has_destinations = bool(Delivery(config).outboxes)
+    has_destinations = bool(EventDispatcher(config).outboxes)
     yield Finding("ok", "config", f"valid, with {len(plans)} camera{'s' * (len(plans) != 1)}")
     yield attempt("model", partial(_try_model, config, plans))
     yield from check_cameras(plans, cores)
@@ -57,7 +57,9 @@ def _try_output(config: Config, folder: Path, cameras: Sequence[Camera]) -> str:
     is_live = any(camera.source.is_live for camera in cameras)
     text = _try_folder(folder.expanduser(), output.min_free_mb if is_live else 0)
     if is_live and not (output.keep_days or output.keep_gb):
-        raise DoubtError(f"{text}, but nothing is ever deleted; set output.keep_days or keep_gb")
+        raise MinorProblemError(
+            f"{text}, but nothing is ever deleted; set output.keep_days or keep_gb"
+        )
     return text
 
 

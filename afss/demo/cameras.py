@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from afss.config import Config
-from afss.config_file import load_config
+from afss.config.loading import load_config
+from afss.config.settings import Config
 from afss.demo.scenes import SCENES, write_scene
 
 MODEL = Path(__file__).with_name("demo.pt")

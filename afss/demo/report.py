@@ -11,14 +11,14 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from afss.accuracy import score, track_rows
 from afss.demo.cameras import CAMERAS
 from afss.demo.scenes import SCENES
 from afss.engine.geometry import Array, Size, to_centred
-from afss.mot import read_truth
-from afss.outputs.folder import SUMMARY_FILE
-from afss.outputs.formats import read_results
-from afss.outputs.video import VIDEO_FILE
+from afss.evaluation.accuracy import score, track_rows
+from afss.evaluation.mot import read_truth
+from afss.results.folder import SUMMARY_FILE
+from afss.results.formats import read_results
+from afss.results.video import VIDEO_FILE
 
 _MAP_COLUMNS, _MAP_ROWS = 35, 9
 _TRAIL_FRAMES = 25
@@ -61,7 +61,7 @@ def print_report(results: Path, scenes: Path) -> None:
         f"\nSpeed: {frames / cpu:.0f} frames a CPU second, or {video / cpu:.1f} such cameras a core"
         "\n(decoding, detecting and tracking; not start-up, Ray or writing the videos).\n"
         f"Watch the tracks: {results / '*' / VIDEO_FILE}\n"
-        "Look more often:   afss demo --preset full (for objects as fast as in `fast`)\n"
+        "Detect more often: afss demo --preset full (for objects as fast as in `fast`)\n"
         "Live in a browser: afss demo --web\n"
         "Your own camera:   afss run rtsp://camera.local/stream --web",
         soft_wrap=True,

@@ -6,7 +6,7 @@ from base64 import b64encode
 from collections.abc import AsyncIterator, Callable
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, get_args
+from typing import Annotated, Any, get_args
 
 from fastapi import APIRouter, Depends, FastAPI, Header, HTTPException, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -15,11 +15,14 @@ from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CollectorRegistry, generate_latest
 
-from afss.answers.config import LayoutConfig
-from afss.config import MAX_LIVE_CAMERAS
-from afss.config_base import Name
+from afss.config.layout import LayoutConfig
+from afss.config.settings import MAX_LIVE_CAMERAS
+from afss.config.validation import Name
 from afss.engine.errors import AfssError, UsageError
 from afss.engine.video.sources import printable
+from afss.engine.wording import main_problem, message_of
+from afss.run.controls import Controls
+from afss.run.site import Site
 from afss.web.editor import Editor
 from afss.web.event_log import MAX_EVENTS, EventLog, Record
 from afss.web.metrics import RunCollector
@@ -37,9 +40,6 @@ from afss.web.schemas import (
     Status,
 )
 
-if TYPE_CHECKING:
-    from afss.session import Session
-
 MAX_STREAMS = 32
 _PICTURE_SECONDS = 5.0
 _STATIC = Path(__file__).with_name("static")
@@ -53,7 +53,7 @@ class EventStream(StreamingResponse):
     media_type = "text/event-stream"
 
 
-def create_app(session: "Session", events: EventLog) -> FastAPI:
+def create_app(site: Site, controls: Controls, events: EventLog) -> FastAPI:
     # FastAPI's own documentation pages load their scripts from the internet.
     # Its telemetry can see request bodies, which hold passwords.
     app = FastAPI(
@@ -63,8 +63,8 @@ def create_app(session: "Session", events: EventLog) -> FastAPI:
         redoc_url=None,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    monitor, editor, registry = Monitor(session), Editor(session), CollectorRegistry()
-    registry.register(RunCollector(session, events))
+    monitor, editor, registry = Monitor(site), Editor(site, controls), CollectorRegistry()
+    registry.register(RunCollector(site, events))
     # The guard checks the token. This only declares it.
     api = APIRouter(
         dependencies=[Depends(HTTPBearer(auto_error=False))],
@@ -105,7 +105,7 @@ def create_app(session: "Session", events: EventLog) -> FastAPI:
                 return state
         raise HTTPException(404, f"there is no camera called {camera!r}")
 
-    _add_pictures(api, session, editor)
+    _add_pictures(api, controls, editor)
     _add_changes(api, editor)
     _add_events(api, events)
     app.include_router(api)
@@ -115,7 +115,7 @@ def create_app(session: "Session", events: EventLog) -> FastAPI:
     return app
 
 
-def _add_pictures(api: APIRouter, session: "Session", editor: Editor) -> None:
+def _add_pictures(api: APIRouter, controls: Controls, editor: Editor) -> None:
     @api.get("/api/views", response_model=list[CameraView])
     async def views(
         camera: Annotated[list[str], Query(default_factory=list, max_length=MAX_LIVE_CAMERAS)],
@@ -126,7 +126,7 @@ def _add_pictures(api: APIRouter, session: "Session", editor: Editor) -> None:
         """
         found = []
         for name, known in dict(text.partition(":")[::2] for text in camera).items():
-            view = session.controls.view(name)
+            view = controls.view(name)
             if view and str(view.result.frame) != known:
                 jpeg = b64encode(view.jpeg).decode()
                 found.append({**view.result.to_record(), "size": view.size, "jpeg": jpeg})
@@ -136,10 +136,10 @@ def _add_pictures(api: APIRouter, session: "Session", editor: Editor) -> None:
     async def picture(camera: str) -> Response:
         """Its next picture, with nothing drawn on it."""
         editor.section_of(camera)
-        stale, deadline = session.controls.view(camera), time.monotonic() + _PICTURE_SECONDS
+        stale, deadline = controls.view(camera), time.monotonic() + _PICTURE_SECONDS
         while time.monotonic() < deadline:
             await asyncio.sleep(0.05)
-            if (view := session.controls.view(camera)) and view is not stale:
+            if (view := controls.view(camera)) and view is not stale:
                 return Jpeg(view.jpeg)
         raise HTTPException(503, f"{camera!r} gave no picture in {_PICTURE_SECONDS:.0f} s")
 
@@ -224,9 +224,9 @@ async def _refusal(_: Request, error: Exception) -> Response:
     """FastAPI's own reply would repeat the request, password and all."""
     status, cause = 422 if isinstance(error, UsageError) else 503, ""
     if isinstance(error, RequestValidationError):
-        problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        problem = main_problem(error.errors())
         where = ".".join(map(str, problem["loc"][1:])) or "the body"
-        message = problem["msg"].removeprefix("Value error, ").replace("Input", "it")
+        message = message_of(problem)
         status, cause = 422, f"{where}: {message}"
         if problem["type"] == "json_invalid":
             status, cause = 400, f"the body is not valid JSON, at character {where}"

@@ -5,20 +5,18 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 from fastapi import HTTPException
 
-from afss.answers.config import LayoutConfig, ShapeConfig
-from afss.config import CameraConfig
-from afss.config_base import validated
+from afss.config.layout import LayoutConfig, ShapeConfig
+from afss.config.settings import CameraConfig
+from afss.config.validation import validated
 from afss.engine.errors import UsageError
 from afss.engine.video.sources import printable
+from afss.run.controls import Controls
+from afss.run.site import Site
 from afss.web.saving import SavedConfig
 from afss.web.schemas import Change, NewCamera, ShapeKind
-
-if TYPE_CHECKING:
-    from afss.session import Session
 
 _PATIENCE_SECONDS = 60.0
 _MAX_WAITING = 16
@@ -29,13 +27,13 @@ log = logging.getLogger("afss")
 class Editor:
     """One change at a time. What the run refuses is never saved."""
 
-    def __init__(self, session: "Session") -> None:
-        self._session = session
-        self.saved = SavedConfig(session)
+    def __init__(self, site: Site, controls: Controls) -> None:
+        self._site, self._controls = site, controls
+        self.saved = SavedConfig(site)
         self._places, self._turn = threading.Semaphore(_MAX_WAITING), threading.Lock()
 
     def section_of(self, name: str) -> CameraConfig:
-        if plan := self._session.plans.get(name):
+        if plan := self._site.plans.get(name):
             return plan.section
         raise HTTPException(404, f"there is no camera called {name!r}")
 
@@ -43,15 +41,15 @@ class Editor:
         keys = camera.model_dump(exclude={"name"}, exclude_none=True)
         section = validated(CameraConfig, keys)
         with self._alone():
-            if camera.name.casefold() in map(str.casefold, self._session.cameras):
+            if camera.name.casefold() in map(str.casefold, self._site.cameras):
                 raise HTTPException(409, f"there is already a camera called {camera.name!r}")
-            _await(self._session.controls.add_camera(camera.name, section))
+            _await(self._controls.add_camera(camera.name, section))
             return self._save(lambda: self.saved.add_camera(camera.name))
 
     def remove_camera(self, name: str) -> Change:
         with self._alone():
             section = self.section_of(name)
-            _await(self._session.controls.remove_camera(name))
+            _await(self._controls.remove_camera(name))
             return self._save(lambda: self.saved.remove_camera(name, section))
 
     def set_shape(self, camera: str, kind: ShapeKind, name: str, new: ShapeConfig | None) -> Change:
@@ -65,7 +63,7 @@ class Editor:
                 raise HTTPException(404, f"{camera!r} has no {kind[:-1]} called {name!r}")
             shapes = getattr(validated(LayoutConfig, {kind: shapes}), kind)
             changed = section.model_copy(update={kind: shapes})
-            _await(self._session.controls.set_layout(camera, changed))
+            _await(self._controls.set_layout(camera, changed))
             return self._save(lambda: self.saved.set_shape(camera, kind, name, new))
 
     def rename_shape(self, camera: str, kind: ShapeKind, name: str, new_name: str) -> Change:
@@ -80,9 +78,7 @@ class Editor:
                 )
             renamed = {new_name if key == name else key: shape for key, shape in shapes.items()}
             changed = section.model_copy(update={kind: renamed})
-            _await(
-                self._session.controls.set_layout(camera, changed, {(kind[:-1], new_name): name})
-            )
+            _await(self._controls.set_layout(camera, changed, {(kind[:-1], new_name): name}))
             return self._save(
                 lambda: self.saved.set_shape(camera, kind, new_name, shapes[name], name)
             )

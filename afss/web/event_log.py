@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from afss.answers.events import Event
-from afss.controls import View
+from afss.events.event import Event
+from afss.run.controls import View
 
 MAX_EVENTS = 2000
 MAX_PICTURES = 300

@@ -8,7 +8,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from afss.web.config import TOKEN_VARIABLE, is_loopback
+from afss.config.web import TOKEN_VARIABLE, is_loopback
 from afss.web.peers import user_of
 
 MAX_BODY_BYTES = 64 << 10

@@ -1,20 +1,17 @@
 """The run's figures as Prometheus metrics."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from afss.engine.analytics.layout import Shape
 from afss.engine.camera import Camera
-from afss.engine.feeds.batch import Shedding
+from afss.engine.counting.layout import Shape
+from afss.engine.overload.load import Shedding
 from afss.engine.records import Action
-from afss.health import Health
+from afss.health.verdict import Verdict
+from afss.run.site import Site
 from afss.web.event_log import EventLog
-
-if TYPE_CHECKING:
-    from afss.session import Session
 
 
 def _counter(name: str, meaning: str, *labels: str) -> CounterMetricFamily:
@@ -26,8 +23,8 @@ def _gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
 
 
 class RunCollector(Collector):
-    def __init__(self, session: "Session", events: EventLog) -> None:
-        self._session, self._events = session, events
+    def __init__(self, site: Site, events: EventLog) -> None:
+        self._site, self._events = site, events
 
     def collect(self) -> Iterator[Metric]:
         yield from self._health()
@@ -36,7 +33,7 @@ class RunCollector(Collector):
         for kind, count in self._events.counts().items():
             events.add_metric([kind], count)
         yield events
-        deliveries = self._session.answers.deliveries()
+        deliveries = self._site.answers.deliveries()
         for family, key, meaning in (
             (GaugeMetricFamily, "waiting", "Events in the queue."),
             (CounterMetricFamily, "delivered", "Events that the destination took."),
@@ -59,10 +56,10 @@ class RunCollector(Collector):
         drops = _counter("dropped_frames", "Frames with no result.")
         unrecorded = _counter("unrecorded_frames", "Results for which the disk had no room.")
         cpu = _counter("cpu_seconds", "CPU time of real work, without Ray's.", "role")
-        for name, status in self._session.cameras.items():
+        for name, status in self._site.cameras.items():
             up.add_metric([name], status.health.is_seeing)
             verdict, _ = status.health.verdict
-            for kind in Health:
+            for kind in Verdict:
                 health.add_metric([name, kind.value], kind is verdict)
             watched.add_metric([name], status.health.watched_seconds)
             if status.health.has_results and status.lag is not None:
@@ -75,7 +72,7 @@ class RunCollector(Collector):
             for role, seconds in status.cpu_seconds.copy().items():
                 cpu.add_metric([name, role], seconds)
         storing = GaugeMetricFamily(
-            "afss_storage_up", "1 while all is being saved.", not self._session.storage_error
+            "afss_storage_up", "1 while all is being saved.", not self._site.storage_error
         )
         return [up, health, watched, storing, lag, shedding, frames, drops, unrecorded, cpu]
 
@@ -86,9 +83,9 @@ class RunCollector(Collector):
             key: _counter(f"zone_{key}", f"Zone {key}.", "zone", "class")
             for key in ("entries", "exits")
         }
-        session = self._session
-        for name, camera in session.running.items():
-            totals, status = session.answers.totals(name), session.cameras.get(name)
+        site = self._site
+        for name, camera in site.running.items():
+            totals, status = site.answers.totals(name), site.cameras.get(name)
             for line in camera.layout.lines:
                 for direction, counts in totals["lines"].get(line.name, {}).items():
                     for class_name, count in self._with_zeros(counts, line, camera).items():
@@ -105,6 +102,6 @@ class RunCollector(Collector):
 
     def _with_zeros(self, counts: dict[str, int], shape: Shape, camera: Camera) -> dict[str, int]:
         """Prometheus misses the first count of a series that it has not seen at zero."""
-        names = self._session.model.classes
+        names = self._site.model.classes
         indices = shape.classes or camera.classes or range(len(names))
         return {names[index]: 0 for index in indices} | counts

@@ -3,20 +3,18 @@
 import time
 from collections import Counter, deque
 from importlib.metadata import version
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import psutil
 
-from afss.answers.config import LayoutConfig
-from afss.engine.cores import usable_cores
-from afss.engine.feeds.batch import State
+from afss.config.layout import LayoutConfig
+from afss.config.presets import PRESETS
+from afss.engine.system.cores import usable_cores
 from afss.engine.video.sources import printable
-from afss.presets import PRESETS
-from afss.status import CameraStatus
+from afss.engine.video.state import State
+from afss.health.status import CameraStatus
+from afss.run.site import Site
 from afss.web.schemas import CameraState, Delivery, Health, Load, Status
-
-if TYPE_CHECKING:
-    from afss.session import Session
 
 _WINDOW_SECONDS = 10.0
 
@@ -31,8 +29,8 @@ class _Reading(NamedTuple):
 class Monitor:
     """For the server's own thread."""
 
-    def __init__(self, session: "Session") -> None:
-        self._session = session
+    def __init__(self, site: Site) -> None:
+        self._site = site
         self._version, self._cores = version("afss"), usable_cores()
         self._readings = deque([self._read()])
 
@@ -40,12 +38,12 @@ class Monitor:
         """Files that are done, or wait their turn, are not expected to flow."""
         expected = [
             status
-            for status in self._session.cameras.values()
+            for status in self._site.cameras.values()
             if status.state not in (State.FINISHED, State.STOPPED)
             and (status.is_live or status.state is not State.WAITING)
         ]
         flowing = sum(status.health.is_seeing for status in expected)
-        is_storing = not self._session.storage_error
+        is_storing = not self._site.storage_error
         is_well = flowing == len(expected) and is_storing
         return Health(
             status="down" if not flowing else "ok" if is_well else "degraded",
@@ -55,34 +53,34 @@ class Monitor:
         )
 
     def status(self, config_path: object) -> Status:
-        session, (idle, used) = self._session, self._rates()
+        site, (idle, used) = self._site, self._rates()
         work: Counter[str] = Counter()
         for (_, role), cores in used.items():
             work.update({role: cores})
         # In a container the machine may be idle while this run's quota is spent.
         free = max(0.0, min(idle, self._cores - work.total()))
-        plans = session.plans
+        plans = site.plans
         return Status(
             version=self._version,
-            model=printable(session.model.name),
-            precision=session.model.precision,
-            classes=list(session.model.classes),
+            model=printable(site.model.name),
+            precision=site.model.precision,
+            classes=list(site.model.classes),
             presets=list(PRESETS),
             config=printable(str(config_path)) if config_path else None,
-            read_only=session.config.web.read_only,
-            save_changes=session.config.web.save_changes,
+            read_only=site.config.web.read_only,
+            save_changes=site.config.web.save_changes,
             load=Load(
                 cores=self._cores,
                 work={role: round(cores, 4) for role, cores in work.items()},
                 free_cores=round(free, 2),
             ),
             deliveries={
-                name: Delivery(**figures) for name, figures in session.answers.deliveries().items()
+                name: Delivery(**figures) for name, figures in site.answers.deliveries().items()
             },
-            storage_error=(error := session.storage_error) and printable(error),
+            storage_error=(error := site.storage_error) and printable(error),
             cameras=[
                 self._camera(status, plans[name].section, used.get((name, "detector"), 0))
-                for name, status in session.cameras.items()
+                for name, status in site.cameras.items()
                 if name in plans
             ],
         )
@@ -113,7 +111,7 @@ class Monitor:
             layout=LayoutConfig.model_construct(
                 **{key: getattr(layout, key) for key in LayoutConfig.model_fields}
             ),
-            totals=self._session.answers.totals(status.name),
+            totals=self._site.answers.totals(status.name),
         )
 
     def _rates(self) -> tuple[float, dict[tuple[str, str], float]]:
@@ -137,7 +135,7 @@ class Monitor:
     def _read(self) -> _Reading:
         spent = {
             (name, role): seconds
-            for name, status in self._session.cameras.items()
+            for name, status in self._site.cameras.items()
             for role, seconds in status.cpu_seconds.copy().items()
         }
         times = psutil.cpu_times()

@@ -1,22 +1,20 @@
 """Where each change from the page goes in the config file."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic_core import PydanticSerializationError
 
-from afss.answers.config import ShapeConfig
-from afss.cameras import PlannedCamera
-from afss.config import CameraConfig
-from afss.config_base import Section
-from afss.config_edit import ConfigText, literal
-from afss.config_file import load_config
+from afss.config.cameras import PlannedCamera
+from afss.config.editing import ConfigText, literal
+from afss.config.layout import ShapeConfig
+from afss.config.loading import load_config
+from afss.config.settings import CameraConfig
+from afss.config.validation import Section
 from afss.engine.errors import UsageError
+from afss.engine.system.files import unused_path
 from afss.engine.video.sources import parse_source
-from afss.unused import unused_path
-
-if TYPE_CHECKING:
-    from afss.session import Session
+from afss.run.site import Site
 
 # Destinations and the token hold secrets, which the caller chose to keep out of files.
 _NOT_COPIED: dict[str, Any] = {
@@ -33,16 +31,16 @@ class SavedConfig:
     Each method is called once the run has taken the change, and returns notices for the operator.
     """
 
-    def __init__(self, session: "Session") -> None:
-        self._session = session
-        self.path = session.config.path
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self.path = site.config.path
         self._notices: list[str] = []
 
     def add_camera(self, name: str) -> list[str]:
         def add(text: ConfigText) -> None:
             if name in _cameras(text):
                 raise UsageError(f"{self.path} already has another camera called {name!r}")
-            text.set(("cameras", name), self._written(self._session.plans[name], text))
+            text.set(("cameras", name), self._written(self._site.plans[name], text))
 
         return self._edit(add)
 
@@ -62,7 +60,7 @@ class SavedConfig:
         """None removes it. `was` is its name before a renaming."""
 
         def draw(text: ConfigText) -> None:
-            plan, where = self._session.plans[camera], ("cameras", camera)
+            plan, where = self._site.plans[camera], ("cameras", camera)
             self._name_sources(text, camera, plan.section)
             if camera not in _cameras(text):
                 text.set(where, self._written(plan, text))
@@ -83,7 +81,7 @@ class SavedConfig:
 
     def _edit(self, change: Callable[[ConfigText], None]) -> list[str]:
         self._notices = []
-        if not self._session.config.web.save_changes:
+        if not self._site.config.web.save_changes:
             raise UsageError("this run saves no changes")
         if self.path is None:
             self._create()
@@ -97,14 +95,14 @@ class SavedConfig:
         """A config that repeats this run as it now stands."""
         path = unused_path("afss", ".yaml").absolute()
         text = ConfigText("# Written by the live page of AFSS.\n")
-        for key, value in _keys(self._session.config, _NOT_COPIED).items():
+        for key, value in _keys(self._site.config, _NOT_COPIED).items():
             if value != {}:
                 text.set((key,), value)
-        totals = self._session.answers.folder
-        if totals and totals != self._session.config.output.dir:
+        totals = self._site.answers.folder
+        if totals and totals != self._site.config.output.dir:
             # By default a run with a config would look for its totals elsewhere.
             text.set(("events", "dir"), literal(str(totals.absolute())))
-        plans = self._session.plans
+        plans = self._site.plans
         text.set(("cameras",), {name: self._written(plan, text) for name, plan in plans.items()})
         text.write(path)
         self.path = path
@@ -134,7 +132,7 @@ class SavedConfig:
         if not written or name in _cameras(text):
             return
         stem = parse_source(section.source).default_name.casefold()
-        names = {plan.section.source: other for other, plan in self._session.plans.items()}
+        names = {plan.section.source: other for other, plan in self._site.plans.items()}
         names[section.source] = name
         kept = []
         for entry, source in zip(written, load_config(self.path).sources, strict=False):

@@ -5,12 +5,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from afss.answers.config import LayoutConfig
-from afss.config_base import Classes, Name, Section, Text
-from afss.engine.feeds.batch import Shedding, State
+from afss.config.layout import LayoutConfig
+from afss.config.validation import Classes, Name, Section, Text
+from afss.engine.overload.load import Shedding
 from afss.engine.records import Action
 from afss.engine.video.sources import SCHEMES
-from afss.health import Health as CameraHealth
+from afss.engine.video.state import State
+from afss.health.verdict import Verdict
 
 ShapeKind = Literal["lines", "zones", "masks"]
 
@@ -59,7 +60,7 @@ class CameraState(BaseModel):
     state: State
     is_live: bool
     is_flowing: bool = Field(description="Whether it is seeing now.")
-    health: CameraHealth
+    health: Verdict
     cause: str | None = Field(description="Why it is not seeing.")
     warnings: list[str] = Field(description="What makes its results less exact.")
     error: str | None = Field(description="The latest one.")

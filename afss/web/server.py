@@ -7,18 +7,16 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING
 
 import uvicorn
 
+from afss.config.web import WebConfig
 from afss.engine.errors import UsageError
+from afss.run.controls import Controls
+from afss.run.site import Site
 from afss.web.app import create_app
-from afss.web.config import WebConfig
 from afss.web.event_log import EventLog
 from afss.web.guard import Guard
-
-if TYPE_CHECKING:
-    from afss.session import Session
 
 MAX_CONNECTIONS = 256
 
@@ -26,14 +24,14 @@ log = logging.getLogger("afss")
 
 
 @contextmanager
-def serving(session: "Session") -> Iterator[None]:
-    config = session.config.web
+def serving(site: Site, controls: Controls) -> Iterator[None]:
+    config = site.config.web
     token = config.required_token()
     with closing(listen(config)) as listener:
-        events = EventLog(session.controls.last_view)
-        session.event_sinks.append(events.add)
+        events = EventLog(controls.last_view)
+        site.event_sinks.append(events.add)
         settings = uvicorn.Config(
-            Guard(create_app(session, events), token, config.read_only),
+            Guard(create_app(site, controls, events), token, config.read_only),
             ws="none",
             lifespan="off",
             log_config=None,

@@ -12,9 +12,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from afss.engine import privacy
-from afss.engine.detectors.network import CHECKED, Facts, Network
+from afss.engine.detectors.network import CHECKED, Network, NetworkInfo
 from afss.engine.errors import ModelError, describe
+from afss.engine.system import privacy
 
 _CALIBRATION_SIDE = 448
 
@@ -26,7 +26,7 @@ def build(path: Path, folder: Path, precision: str, report: Callable[..., None])
     from afss.engine.detectors.check_classes import is_covered_by_the_check
     from afss.engine.detectors.yolo import YoloDetector
 
-    def saved(model: ov.Model, facts: Facts) -> Network:
+    def saved(model: ov.Model, facts: NetworkInfo) -> Network:
         ov.save_model(model, folder / "model.xml", compress_to_fp16=False)
         facts.save(folder)
         return Network.read(folder)

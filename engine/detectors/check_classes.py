@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-import yaml
+from ruamel.yaml import YAML
 
 from afss.engine.detectors.calibration import ultralytics_folder
 
@@ -20,7 +20,7 @@ def is_covered_by_the_check(classes: Sequence[str]) -> bool:
 
     Names decide it, as a model of other things may fire on the photos by accident.
     """
-    dataset = yaml.safe_load((ultralytics_folder() / "cfg/datasets/coco.yaml").read_bytes())
+    dataset = YAML(typ="safe").load((ultralytics_folder() / "cfg/datasets/coco.yaml").read_bytes())
     names, coco = _plain(classes), _plain(dataset["names"].values())
     is_coco = len(names) >= len(coco) and names <= coco | _plain(_OTHER_COCO_NAMES)
     return is_coco or names <= _PEOPLE

@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import Any
 
 import openvino as ov
-import yaml
+from ruamel.yaml import YAML
 
 from afss.engine.detectors.model import DEFAULT_INPUT_SIZE
-from afss.engine.detectors.network import Facts
+from afss.engine.detectors.network import NetworkInfo
 from afss.engine.detectors.outputs import readable
 from afss.engine.errors import ModelError, describe
 
 ClassesCallback = Callable[[list[str]], None]
 
 
-def convert(path: Path, scratch: Path, on_classes: ClassesCallback) -> tuple[ov.Model, Facts]:
+def convert(path: Path, scratch: Path, on_classes: ClassesCallback) -> tuple[ov.Model, NetworkInfo]:
     """`on_classes` hears the class names as early as they are known."""
     if path.is_dir():
         from afss.engine.detectors import transformer
@@ -61,7 +61,7 @@ def _require_detection(task: str | None, path: Path) -> None:
 def _metadata(model: ov.Model, graph: Path) -> dict[str, Any]:
     """What Ultralytics stores inside an ONNX file, or beside an OpenVINO one."""
     if graph.suffix.lower() == ".xml" and (beside := graph.with_name("metadata.yaml")).exists():
-        return dict(yaml.safe_load(beside.read_bytes()))
+        return dict(YAML(typ="safe").load(beside.read_bytes()))
     metadata: dict[str, Any] = {}
     for key in ("names", "imgsz", "stride", "task"):
         if model.has_rt_info(["framework", key]):
@@ -73,7 +73,9 @@ def _metadata(model: ov.Model, graph: Path) -> dict[str, Any]:
     return metadata
 
 
-def _with_facts(model: ov.Model, metadata: dict[str, Any], path: Path) -> tuple[ov.Model, Facts]:
+def _with_facts(
+    model: ov.Model, metadata: dict[str, Any], path: Path
+) -> tuple[ov.Model, NetworkInfo]:
     _require_detection(metadata.get("task", "detect"), path)
     shape = model.inputs[0].partial_shape
     if len(model.inputs) != 1 or len(shape) != 4 or not shape[1].compatible(ov.Dimension(3)):
@@ -87,7 +89,7 @@ def _with_facts(model: ov.Model, metadata: dict[str, Any], path: Path) -> tuple[
     size = only_size or (DEFAULT_INPUT_SIZE, DEFAULT_INPUT_SIZE)
     model, output, count = readable(model, size, len(names), path)
     classes = names or [str(index) for index in range(count)]
-    facts = Facts(
+    facts = NetworkInfo(
         classes, output, max(trained_size), max(metadata.get("stride", 32), 32), only_size
     )
     # Of these exports, only RT-DETR's give boxes in shares.

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
-from afss.engine import privacy
 from afss.engine.errors import ModelError, describe
+from afss.engine.system import privacy
 
 CONFIG = "config.json"
 _NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(?<!\.pt)(?<!\.onnx)(?<!\.xml)", re.ASCII | re.IGNORECASE)

@@ -10,7 +10,7 @@ from numbers import Real
 from afss.engine.detectors.canvas import LADDER, InputSizes
 from afss.engine.detectors.network import CHECKED, Network, integer_arithmetic
 from afss.engine.errors import UsageError
-from afss.engine.interfaces import Detector
+from afss.engine.interfaces import Detector, StatesCost
 from afss.engine.records import Detections
 
 DEFAULT_INPUT_SIZE = 640
@@ -30,14 +30,17 @@ class Model:
     network: Network | None = field(default=None, repr=False)
     """None for a user's own detector."""
     gflops: float = 0.0
-    """How dear a look is: billions of operations for an input of 640 by 384. 0 if unknown."""
+    """What a pass costs: billions of operations for an input of 640 by 384. 0 if unknown."""
 
     @classmethod
     def of(cls, detector: Detector, input_size: int | None = None) -> "Model":
         """A user's own detector."""
         sizes = InputSizes(input_size or DEFAULT_INPUT_SIZE, LADDER)
         load = partial(_itself, detector)
-        name, gflops = type(detector).__name__, getattr(detector, "gflops", 0.0)
+        name, gflops = (
+            type(detector).__name__,
+            detector.gflops if isinstance(detector, StatesCost) else 0.0,
+        )
         if not (isinstance(gflops, Real) and 0 <= float(gflops) < inf):
             raise UsageError(f"detector: its `gflops` must be a number from 0 up, not {gflops!r}")
         return cls(name, tuple(detector.classes), sizes, "its own", load, gflops=float(gflops))

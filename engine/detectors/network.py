@@ -30,7 +30,7 @@ Output = Literal["anchors", "boxes", "queries", "query scores"]
 
 
 @dataclass
-class Facts:
+class NetworkInfo:
     classes: list[str]
     output: Output
     input_size: int
@@ -68,13 +68,13 @@ class Facts:
 
 @dataclass(frozen=True)
 class Network:
-    facts: Facts
+    facts: NetworkInfo
     graph: bytes = field(repr=False)
     weights: bytes = field(repr=False)
 
     @classmethod
     def read(cls, folder: Path) -> "Network":
-        facts = Facts(**json.loads((folder / "facts.json").read_bytes()))
+        facts = NetworkInfo(**json.loads((folder / "facts.json").read_bytes()))
         graph, weights = ((folder / name).read_bytes() for name in ("model.xml", "model.bin"))
         spans = re.findall(rb'offset="(\d+)" size="(\d+)"', graph)
         is_whole = all(int(offset) + int(size) <= len(weights) for offset, size in spans)

@@ -3,10 +3,10 @@
 from functools import cache
 from pathlib import Path
 
-from afss.engine import privacy
-from afss.engine.atomic import write_atomically
 from afss.engine.detectors.network import Network
 from afss.engine.geometry import Size
+from afss.engine.system import privacy
+from afss.engine.system.files import write_atomically
 
 privacy.silence_libraries()
 

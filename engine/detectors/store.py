@@ -15,14 +15,14 @@ from urllib.parse import urlsplit
 
 from filelock import FileLock
 
-from afss.engine.atomic import write_atomically
 from afss.engine.detectors import hub
 from afss.engine.detectors.canvas import InputSizes
 from afss.engine.detectors.model import Model, class_indices
 from afss.engine.detectors.network import Network, fingerprint
 from afss.engine.errors import ModelError, describe
 from afss.engine.interfaces import Detector
-from afss.engine.privacy import cache_folder
+from afss.engine.system.files import flush_to_disk, write_atomically
+from afss.engine.system.privacy import cache_folder
 
 Progress = Callable[[str, float], None]
 """Hears the current step and the share that is done."""
@@ -165,8 +165,7 @@ def _prepare(
         try:
             _run_builder([str(path), str(unfinished), precision], wanted_classes, progress)
             for written in unfinished.iterdir():
-                with written.open("rb") as file:
-                    os.fsync(file.fileno())
+                flush_to_disk(written)
             unfinished.rename(folder)
         finally:
             shutil.rmtree(unfinished, ignore_errors=True)

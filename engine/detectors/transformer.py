@@ -14,7 +14,7 @@ import transformers
 from afss.engine.detectors import runtime
 from afss.engine.detectors.calibration import calibration_images
 from afss.engine.detectors.model import DEFAULT_INPUT_SIZE
-from afss.engine.detectors.network import Facts
+from afss.engine.detectors.network import NetworkInfo
 from afss.engine.errors import ModelError, describe
 from afss.engine.geometry import Size
 
@@ -56,7 +56,7 @@ class Adapter(torch.nn.Module):
 
 
 @torch.no_grad()
-def convert(folder: Path, on_classes: Callable[[list[str]], None]) -> tuple[ov.Model, Facts]:
+def convert(folder: Path, on_classes: Callable[[list[str]], None]) -> tuple[ov.Model, NetworkInfo]:
     model, processor = _load(folder)
     named = {i: name for i, name in sorted(model.config.id2label.items()) if name != _UNUSED_LABEL}
     classes = [str(name) for name in named.values()]
@@ -65,7 +65,7 @@ def convert(folder: Path, on_classes: Callable[[list[str]], None]) -> tuple[ov.M
     size = own_size if is_fixed else _TRACE_SIZE
     is_softmax = _is_softmax(model, processor, size, folder)
     adapter = Adapter(model, processor, list(named), is_softmax).eval()
-    facts = Facts(classes, "query scores", max(own_size), _STRIDE, None, regions=False)
+    facts = NetworkInfo(classes, "query scores", max(own_size), _STRIDE, None, regions=False)
     if is_softmax:
         # What the model itself gives even odds stays within reach of the tracker's options.
         facts.min_score = 1 / (1 + NO_OBJECT_WEIGHT)

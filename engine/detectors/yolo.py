@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from afss.engine.detectors import runtime
-from afss.engine.detectors.head import Head, head_inputs, head_of
+from afss.engine.detectors.feature_maps import head_inputs
 from afss.engine.detectors.model import Classes, of_classes
 from afss.engine.detectors.network import MIN_SCORE, Network, Output, fingerprint
 from afss.engine.detectors.runtime import ov
@@ -28,39 +28,35 @@ _MAX_COMPILED_SIZES = 32
 class YoloDetector:
     """Compiles the network once for each input size, and keeps that in `cache` if given."""
 
-    takes_classes = True
-
     def __init__(self, network: Network, cache: Path | None = None) -> None:
         self.classes: Sequence[str] = network.facts.classes
-        self._network, self._key = network, fingerprint(network.graph, network.weights)
-        self._cache = cache and cache / self._key
+        self.network, self.key = network, fingerprint(network.graph, network.weights)
+        self._cache = cache and cache / self.key
         self.request_for = lru_cache(_MAX_COMPILED_SIZES)(self._request_for)
 
-    def detect(self, image: Array, classes: Classes = None) -> Detections:
-        size = image.shape[1], image.shape[0]
-        outputs = self.request_for(size).infer(image[None], share_inputs=True, share_outputs=True)
-        facts = self._network.facts
-        return decode(outputs[0][0], facts.output, size, facts.min_score, classes)
+    def detect(self, image: Array) -> Detections:
+        return self.detect_classes(image, None)
 
-    def detect_with_features(
-        self, image: Array, classes: Classes = None
-    ) -> tuple[Detections, list[Array], Head]:
-        """Also gives the maps that the head took, and that head."""
-        size, output = (image.shape[1], image.shape[0]), self._network.facts.output
-        head = Head(f"{self._key}/{size[0]}x{size[1]}-head.blob", output, size)
-        if not head.path.exists():
-            graph = head_of(runtime.read_graph(self._network, size))
-            runtime.keep(runtime.compiled(graph), head.path)
-        request = self.request_for(size, with_features=True)
+    def detect_classes(self, image: Array, classes: Classes) -> Detections:
+        return self._infer(self.request_for(_size_of(image)), image, classes)[0]
+
+    def detect_with_maps(self, image: Array, classes: Classes) -> tuple[Detections, list[Array]]:
+        """Also gives the feature maps that the head took. They last until the next call."""
+        return self._infer(self.request_for(_size_of(image), with_features=True), image, classes)
+
+    def _infer(
+        self, request: ov.InferRequest, image: Array, classes: Classes
+    ) -> tuple[Detections, list[Array]]:
         raw, *maps = request.infer(image[None], share_inputs=True, share_outputs=True).to_tuple()
-        found = decode(raw[0], output, size, classes=classes)
-        return found, [values[0].astype(np.float16) for values in maps], head
+        facts = self.network.facts
+        found = decode(raw[0], facts.output, _size_of(image), facts.min_score, classes)
+        return found, [values[0] for values in maps]
 
     def _request_for(self, size: Size, with_features: bool = False) -> ov.InferRequest:
         name = f"{size[0]}x{size[1]}{'-features' if with_features else ''}.blob"
         if self._cache and (request := runtime.imported(self._cache / name)):
             return request
-        graph = runtime.read_graph(self._network, size)
+        graph = runtime.read_graph(self.network, size)
         if with_features:
             graph.add_outputs(head_inputs(graph))
         compiled = runtime.compiled(runtime.taking_images(graph))
@@ -69,6 +65,10 @@ class YoloDetector:
             with suppress(OSError):
                 runtime.keep(compiled, self._cache / name)
         return compiled.create_infer_request()
+
+
+def _size_of(image: Array) -> Size:
+    return image.shape[1], image.shape[0]
 
 
 def decode(

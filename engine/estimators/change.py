@@ -69,7 +69,7 @@ class ChangeEstimator:
         )
 
     def _may_have_moved(self, difference: Array, time: float) -> bool:
-        """The search is dear, so after a vain one it waits until the change has grown."""
+        """The search is expensive, so after a fruitless one it waits until the change has grown."""
         share = np.count_nonzero(difference > self._contrast) / difference.size
         if time - self._searched_at > _SEARCH_SECONDS:
             self._searched_share = 0.0

@@ -2,7 +2,7 @@
 
 from math import inf
 
-from afss.engine.pace import Pace
+from afss.engine.rate_limiter import RateLimiter
 from afss.engine.records import Action, Decision, Observation, Tracks
 
 
@@ -12,7 +12,7 @@ class FixedRatePolicy:
     def __init__(self, rate: float = inf, zoom: float = inf) -> None:
         if rate <= 0 or zoom <= 0:
             raise ValueError("rate and zoom must be positive")
-        self._pace, self._zoom = Pace(1 / rate), zoom
+        self._pace, self._zoom = RateLimiter(1 / rate), zoom
 
     def decide(self, seen: Observation, tracks: Tracks, price: float) -> Decision:
         return Decision(

@@ -1,4 +1,4 @@
-"""The default policy: spend the detector on what the tracks do not explain or cannot vouch for."""
+"""The default policy: detect where no track explains a change, and on uncertain tracks."""
 
 from copy import copy
 from math import inf
@@ -22,43 +22,78 @@ from afss.engine.records import Action, Decision, Observation, Tracks
 if TYPE_CHECKING:
     from afss.engine.detectors.model import Model
 
-# Any change at all is looked at within this time, however often it has proved empty.
-_CHANGE_SECONDS = 1.5
-_STILL_SURVEY_FACTOR = 3.0
-_HABIT_SECONDS = 2.0
-_HABIT_FADE_SECONDS = 30.0
-_NO_HINDSIGHT_EXTRA, _USEFUL_HINDSIGHT_SECONDS = 0.7, 0.5
-# Where little changes, regions are small and a closer look costs little.
-_SPARSE_SHARE, _SPARSE_ZOOM_FACTOR = 0.1, 1.4
+# When to detect. A need is a share of the policy's `rate` unless it says otherwise.
+
+# Any change gets a pass within this time. Raise it to spend less on change that proves empty.
+_CHANGE_DEADLINE_SECONDS = 1.5
+# Changed cells that no track explains, for a need of 1. Raise it to ignore smaller newcomers.
 _NOVEL_CELLS = 3.0
-_TRACK_RATE = 0.5
-_SPEED_WEIGHT = 0.1
-_MAX_SPEED = 3.0
-_DOUBT_WEIGHT = 0.4
-# When most tracks are in doubt, the scene is too quick for the usual rate.
-# The prior counts as so many usual tracks, so that one newcomer is no turmoil.
-_USUAL_DOUBT, _TURMOIL_WEIGHT, _CALM_PRIOR = 0.55, 8.0, 4
-_CROSSING_WEIGHT = 0.4
-# Rain, shake or traffic of other classes is novel everywhere, and wears novelty down too.
-_FREE_VAIN_LOOKS, _VAIN_LOOK_FACTOR = 4, 0.7
-_CROSSING_SECONDS = 0.4
-_ZOOM_QUANTILE = 0.75
-_ZOOM_MEMORY_SECONDS = 3.0
-_IDLE_ZOOM, _MAX_ZOOM = 448.0, 2560.0
-_MARGIN = 0.1
-_STALE = 0.3
-# The nano YOLOs count as cheap. Thrift is capped, as no detector makes up for very rare looks.
+# The need of any moving track. Raise it to detect more often in every busy scene.
+_MOVING_TRACK_NEED = 0.5
+# Need per box size a second, up to that speed. Raise them to spend more on fast objects.
+_SPEED_WEIGHT, _MAX_SPEED = 0.1, 3.0
+# Need per unit of a track's uncertainty. Raise it to check on uncertain tracks sooner.
+_UNCERTAINTY_WEIGHT = 0.4
+# Need of tracks that will overlap by this IoU within this time. Raise the weight or the time, or
+# lower the IoU, for fewer swapped IDs at more cost.
+_OVERLAP_WEIGHT, _OVERLAP_IOU, _OVERLAP_HORIZON_SECONDS = 0.4, 0.1, 0.4
+# When the tracks' mean uncertainty is above the usual, the scene is too quick for `rate`. Raise
+# the weight, in need per unit of uncertainty, to spend more on it, and the usual to spend later.
+_USUAL_UNCERTAINTY, _SCENE_UNCERTAINTY_WEIGHT = 0.55, 8.0
+# That mean takes in this many calm tracks. Raise it so that a few newcomers count for less.
+_CALM_PRIOR_TRACKS = 4
+# Rain, shake or traffic of other classes is new everywhere. After this many passes that find
+# nothing, each multiplies the need by the factor. Raise either to keep trying for longer.
+_FREE_EMPTY_PASSES, _EMPTY_PASS_FACTOR = 4, 0.7
+# That count starts again after this much calm. Raise it to stay thrifty between showers.
+_EMPTY_RESET_SECONDS = 3.0
+# Full scans of a still scene are this many times rarer. Raise it to make idle cameras cheaper.
+_STILL_SCAN_FACTOR = 3.0
+# A full scan that is this share of the way to being due takes the place of a pass. Raise it to
+# keep full scans more evenly spaced, at the cost of more passes.
+_EARLY_SCAN_SHARE = 0.9
+# With no time for smoothing, `rate` rises by this share, and with this much time not at all.
+# Raise either to buy back more accuracy at a short `max_delay`.
+_NO_SMOOTHING_EXTRA_RATE, _USEFUL_SMOOTHING_SECONDS = 0.7, 0.5
+# `thrift` is a model's GFLOPs over those of a cheap one, to this power and up to this factor.
+# Raise the first to count more models as cheap, and the others to spend less on the rest.
 _CHEAP_GFLOPS, _THRIFT_POWER, _MAX_THRIFT = 10.0, 0.25, 2.0
+
+# Background motion: a level for each cell, which rises while it changes with no object in it.
+
+# The time to rise by 1. Raise it to keep checking waving trees for longer.
+_BACKGROUND_LEARNING_SECONDS = 2.0
+# The time constant of its fall. Raise it to ignore such cells for longer after they calm down.
+_BACKGROUND_FADING_SECONDS = 30.0
+# A cell is ignored from the first level, and rises to the second at most. Raise the first to
+# ignore cells later, and the second to forget them later.
+_BACKGROUND_LEVEL, _MAX_BACKGROUND_LEVEL = 0.5, 1.5
+
+# Where to detect. A zoom is the picture's long side in detector pixels.
+
+# The zoom with no objects in view, before the first are seen, and at most. Raise them to find
+# smaller objects at more cost.
+_IDLE_ZOOM, _FIRST_ZOOM, _MAX_ZOOM = 448.0, 560.0, 2560.0
+# The zoom suits this share of the tracks. Raise it to see the smallest ones better.
+_ZOOM_QUANTILE = 0.75
+# The time over which the zoom follows the tracks. Raise it for a steadier zoom.
+_ZOOM_MEMORY_SECONDS = 3.0
+# With less than this share of the picture changed, regions are small and get this many times the
+# zoom. Raise either to see small objects better at more cost.
+_SPARSE_SHARE, _SPARSE_ZOOM_FACTOR = 0.1, 1.4
+# A track is searched for this share of its size, and of its travel, around its predicted box.
+# Raise them to lose fewer objects that swerve, with larger regions.
+_SEARCH_MARGIN_SHARE, _SEARCH_TRAVEL_SHARE = 0.1, 0.3
 
 
 class NeedPolicy:
-    """Measures need in looks per second, and looks once need times waiting reaches the price.
+    """Works out how many detection passes a second the scene needs, and spaces them to match.
 
-    - `rate`: looks per second at a busy scene. Raise it for accuracy, lower it for speed.
+    - `rate`: passes a second at a busy scene. Raise it for accuracy, lower it for speed.
     - `object_pixels`: how large the detector should see objects. Raise it to see them better.
-    - `survey_seconds`: how often the whole picture is seen at full zoom, which finds small
-      newcomers. Three times as long while nothing changes.
-    - `thrift`: how many times less often to look and survey. By default, the model's cost says.
+    - `survey_seconds`: the time between full scans, which see the whole picture at full zoom and
+      find small newcomers. Raise it to save on them.
+    - `thrift`: divides the rate of passes and of full scans. By default, the model's cost says.
     """
 
     def __init__(
@@ -73,133 +108,137 @@ class NeedPolicy:
         if thrift is not None and not 0 < thrift < inf:
             raise ValueError("thrift must be positive")
         self._thrift = thrift
-        self._rate, self._object_pixels, self._survey_seconds = rate, object_pixels, survey_seconds
-        self._time = self._looked_at = self._surveyed_at = self._changed_at = -inf
+        self._rate, self._object_pixels, self._scan_seconds = rate, object_pixels, survey_seconds
+        self._time = self._last_pass_at = self._last_scan_at = self._changed_at = -inf
         self._need = 0.0
-        self._zoom = 1.25 * _IDLE_ZOOM
+        self._zoom = _FIRST_ZOOM
         self._camera_moved = False
-        self._vain_looks = 0
+        self._empty_passes = 0
         self._unseen_change: Array = np.zeros((0, 0), bool)
-        self._habit: Array = np.zeros((0, 0), np.float32)
+        self._background_motion: Array = np.zeros((0, 0), np.float32)
 
     def for_delay(self, max_delay: float) -> "NeedPolicy":
-        """A copy for a camera with this much hindsight. With none, it must look more often."""
+        """A copy that detects more often if results may not wait to be smoothed."""
         policy = copy(self)
-        policy._rate *= 1 + _NO_HINDSIGHT_EXTRA * max(1 - max_delay / _USEFUL_HINDSIGHT_SECONDS, 0)
+        policy._rate *= 1 + _NO_SMOOTHING_EXTRA_RATE * max(
+            1 - max_delay / _USEFUL_SMOOTHING_SECONDS, 0
+        )
         return policy
 
     def for_model(self, model: "Model") -> "NeedPolicy":
-        """A copy that spends a dear detector more sparingly. Change is still seen in time."""
-        dearness = max(model.gflops / _CHEAP_GFLOPS, 1)
-        thrift = self._thrift or min(dearness**_THRIFT_POWER, _MAX_THRIFT)
+        """A copy that spends an expensive detector more sparingly."""
+        relative_cost = max(model.gflops / _CHEAP_GFLOPS, 1)
+        thrift = self._thrift or min(relative_cost**_THRIFT_POWER, _MAX_THRIFT)
         policy = copy(self)
         policy._rate /= thrift
-        policy._survey_seconds *= thrift
+        policy._scan_seconds *= thrift
         return policy
 
     def decide(self, seen: Observation, tracks: Tracks, price: float) -> Decision:
         # An estimator that does not say where the change is leaves the whole picture in question.
         change = np.full((1, 1), seen.score > 0) if seen.change is None else seen.change
         elapsed, self._time = min(seen.time - self._time, 1.0), seen.time
-        if seen.cut or change.shape != self._habit.shape:
-            self._habit = np.zeros(change.shape, np.float32)
+        if seen.cut or change.shape != self._background_motion.shape:
+            self._background_motion = np.zeros(change.shape, np.float32)
             self._unseen_change = np.zeros(change.shape, bool)
-            return self._survey()
+            return self._full_scan()
 
-        if tracks.visible.any() or seen.time - self._changed_at > _CHANGE_SECONDS * 2:
-            self._vain_looks = 0
-        boxes = self._reach(seen, tracks)
+        if tracks.visible.any() or seen.time - self._changed_at > _EMPTY_RESET_SECONDS:
+            self._empty_passes = 0
+        boxes = self._search_boxes(seen, tracks)
         is_moving = False
         if change.any():
             self._changed_at = seen.time
             self._unseen_change |= change
             cells = to_cells(boxes, seen.size, change)
             active = cell_counts(cells, change) > 0
-            is_moving = bool(active.any()) or self._looked_at > tracks.time
+            is_moving = bool(active.any()) or self._last_pass_at > tracks.time
             novelty = self._novelty(change, cell_mask(cells, change), elapsed)
-            novelty *= _VAIN_LOOK_FACTOR ** max(self._vain_looks - _FREE_VAIN_LOOKS, 0)
+            novelty *= _EMPTY_PASS_FACTOR ** max(self._empty_passes - _FREE_EMPTY_PASSES, 0)
             need = self._rate * max(novelty, _track_need(seen, tracks, active))
-            self._need = max(self._need, need, 1 / _CHANGE_SECONDS)
+            self._need = max(self._need, need, 1 / _CHANGE_DEADLINE_SECONDS)
         elif (
-            tracks.time >= self._looked_at
-            and ((tracks.doubt >= 1) & (tracks.seen_at == self._looked_at)).any()
+            tracks.time >= self._last_pass_at
+            and ((tracks.doubt >= 1) & (tracks.seen_at == self._last_pass_at)).any()
         ):
-            self._need = max(self._need, 1 / _CHANGE_SECONDS)
+            self._need = max(self._need, 1 / _CHANGE_DEADLINE_SECONDS)
         self._camera_moved |= seen.shift != (0, 0)
 
-        patience = 1 if self._changed_at > self._surveyed_at else _STILL_SURVEY_FACTOR
-        survey_wait = (seen.time - self._surveyed_at) / (self._survey_seconds * patience * price)
+        scan_factor = 1 if self._changed_at > self._last_scan_at else _STILL_SCAN_FACTOR
+        scan_wait = (seen.time - self._last_scan_at) / (self._scan_seconds * scan_factor * price)
         # Half a step is added so that the nearest frame is chosen, not always the later one.
-        is_due = self._need * (seen.time - self._looked_at + elapsed / 2) >= price
-        if survey_wait >= (0.9 if is_due else 1):
-            return self._survey()
+        is_due = self._need * (seen.time - self._last_pass_at + elapsed / 2) >= price
+        if scan_wait >= (_EARLY_SCAN_SHARE if is_due else 1):
+            return self._full_scan()
         if is_due:
-            return self._look(seen, tracks, boxes)
-        warps = len(tracks) or self._looked_at > tracks.time
+            return self._region_pass(seen, tracks, boxes)
+        warps = len(tracks) or self._last_pass_at > tracks.time
         return Decision(
             Action.WARP if is_moving or (warps and seen.shift != (0, 0)) else Action.SKIP,
             need=self._need,
         )
 
-    def _reach(self, seen: Observation, tracks: Tracks) -> Array:
+    def _search_boxes(self, seen: Observation, tracks: Tracks) -> Array:
         """Where each tracked object may be by now."""
         if not len(tracks):
             return tracks.boxes
         boxes = tracks.boxes_at(seen)
         travel = np.abs(tracks.velocities[:, :2]) * (seen.time - tracks.time)
-        return grown(boxes, _MARGIN * np.abs(extents(boxes)) + _STALE * travel)
+        return grown(
+            boxes, _SEARCH_MARGIN_SHARE * np.abs(extents(boxes)) + _SEARCH_TRAVEL_SHARE * travel
+        )
 
     def _novelty(self, change: Array, explained: Array, elapsed: float) -> float:
         """From 0 to 1. Cells that keep changing with no object in them count less and less."""
         unexplained = change & ~explained
-        habit = self._habit
-        habit *= 1 - elapsed / _HABIT_FADE_SECONDS
-        habit[explained] *= 1 - elapsed
-        habit[unexplained] += elapsed / _HABIT_SECONDS
-        np.minimum(habit, 1.5, out=habit)
-        fresh = np.maximum(1 - 2 * habit[unexplained], 0).sum()
+        background = self._background_motion
+        background *= 1 - elapsed / _BACKGROUND_FADING_SECONDS
+        background[explained] *= 1 - elapsed
+        background[unexplained] += elapsed / _BACKGROUND_LEARNING_SECONDS
+        np.minimum(background, _MAX_BACKGROUND_LEVEL, out=background)
+        fresh = np.maximum(1 - background[unexplained] / _BACKGROUND_LEVEL, 0).sum()
         return min(float(fresh) / min(_NOVEL_CELLS, change.size), 1.0)
 
-    def _survey(self) -> Decision:
-        self._surveyed_at = self._time
-        return Decision(Action.FULL, need=self._spend())
+    def _full_scan(self) -> Decision:
+        self._last_scan_at = self._time
+        return Decision(Action.FULL, need=self._note_pass())
 
-    def _look(self, seen: Observation, tracks: Tracks, reach: Array) -> Decision:
+    def _region_pass(self, seen: Observation, tracks: Tracks, search_boxes: Array) -> Decision:
         change, size = self._unseen_change, seen.size
         zooms = zooms_for(tracks.boxes, tracks.size, self._object_pixels)
         wanted = (
             np.sort(zooms)[round(_ZOOM_QUANTILE * (len(zooms) - 1))] if len(zooms) else _IDLE_ZOOM
         )
-        blend = min((seen.time - self._looked_at) / _ZOOM_MEMORY_SECONDS, 1)
+        blend = min((seen.time - self._last_pass_at) / _ZOOM_MEMORY_SECONDS, 1)
         self._zoom += blend * (min(float(wanted), _MAX_ZOOM) - self._zoom)
         if self._camera_moved:
-            return Decision(Action.FULL, zoom=self._zoom, need=self._spend())
+            return Decision(Action.FULL, zoom=self._zoom, need=self._note_pass())
 
-        cells = to_cells(reach, size, change)
+        cells = to_cells(search_boxes, size, change)
         involved = (cell_counts(cells, change) > 0) | (tracks.doubt >= 1)
-        worthwhile = change & (self._habit < 0.5)
+        worthwhile = change & (self._background_motion < _BACKGROUND_LEVEL)
         if not involved.any() and not worthwhile.any():
             worthwhile = change
         patches = blobs(worthwhile | (change & cell_mask(cells, change)), size)
-        owners = iou(patches, reach) > 0
+        owners = iou(patches, search_boxes) > 0
         unowned = ~owners.any(axis=1)
         patch_zooms = zooms_for(patches, size, self._object_pixels) * unowned
         patches[unowned] = around_blobs(patches[unowned])
         regions = merged_regions(
-            np.concatenate([reach[involved], patches]),
+            np.concatenate([search_boxes[involved], patches]),
             np.concatenate([zooms[involved], patch_zooms]),
             size,
         )
         closer = _SPARSE_ZOOM_FACTOR if change.mean() < _SPARSE_SHARE else 1
         regions = tuple(r._replace(zoom=closer * (r.zoom or self._zoom)) for r in regions)
-        return Decision(Action.FULL, regions, closer * self._zoom, self._spend())
+        return Decision(Action.FULL, regions, closer * self._zoom, self._note_pass())
 
-    def _spend(self) -> float:
-        """Start afresh after a look. Returns the need that it met."""
+    def _note_pass(self) -> float:
+        """Start afresh after a pass. Returns the need that it met."""
         need, self._need = self._need, 0.0
-        self._looked_at, self._camera_moved = self._time, False
+        self._last_pass_at, self._camera_moved = self._time, False
         self._unseen_change[:] = False
-        self._vain_looks += 1
+        self._empty_passes += 1
         return need
 
 
@@ -207,10 +246,18 @@ def _track_need(seen: Observation, tracks: Tracks, active: Array) -> float:
     """What the neediest moving track asks for, as a share of the policy's rate."""
     if not active.any():
         return 0.0
-    soon = (tracks.boxes_at(seen) + tracks.velocities * _CROSSING_SECONDS)[active]
-    crossing = (iou(soon, soon) > 0.1).sum(axis=1) > 1
+    soon = (tracks.boxes_at(seen) + tracks.velocities * _OVERLAP_HORIZON_SECONDS)[active]
+    will_overlap = (iou(soon, soon) > _OVERLAP_IOU).sum(axis=1) > 1
     speed = np.abs(tracks.velocities[active, :2]).sum(axis=1) / np.sqrt(areas(tracks.boxes[active]))
-    wants = _SPEED_WEIGHT * np.minimum(speed, _MAX_SPEED) + _DOUBT_WEIGHT * tracks.doubt[active]
-    excess = tracks.doubt[active] - _USUAL_DOUBT
-    turmoil = _TURMOIL_WEIGHT * max(float(excess.sum()) / (len(excess) + _CALM_PRIOR), 0)
-    return _TRACK_RATE + float((wants + _CROSSING_WEIGHT * crossing).max()) + turmoil
+    wants = (
+        _SPEED_WEIGHT * np.minimum(speed, _MAX_SPEED) + _UNCERTAINTY_WEIGHT * tracks.doubt[active]
+    )
+    excess = tracks.doubt[active] - _USUAL_UNCERTAINTY
+    scene_uncertainty = _SCENE_UNCERTAINTY_WEIGHT * max(
+        float(excess.sum()) / (len(excess) + _CALM_PRIOR_TRACKS), 0
+    )
+    return (
+        _MOVING_TRACK_NEED
+        + float((wants + _OVERLAP_WEIGHT * will_overlap).max())
+        + scene_uncertainty
+    )

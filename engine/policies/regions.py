@@ -1,4 +1,4 @@
-"""Where to look, and how closely."""
+"""Where to detect, and at what zoom."""
 
 import cv2
 import numpy as np
@@ -6,11 +6,13 @@ import numpy as np
 from afss.engine.geometry import Array, Size, areas, clipped, extents, grown, intersections
 from afss.engine.records import Region
 
+# Detector pixels for the picture's long side. Raise it to see large objects in more detail.
 MIN_ZOOM = 256.0
+# With more regions the whole picture is used. Raise it to pack more of them into one input.
 _MAX_REGIONS = 12
-# Shares of the picture's long side, and of the thing itself, that the detector gets as context.
-_LEAST_MARGIN = 0.02
-_BLOB_MARGIN = 0.25
+# The context around a region, as a share of the picture's long side, and around a patch of change,
+# as a share of its own. Raise them to cut fewer objects in two, at more cost.
+_LEAST_MARGIN_SHARE, _BLOB_MARGIN_SHARE = 0.02, 0.25
 
 
 def zooms_for(boxes: Array, size: Size, object_pixels: float) -> Array:
@@ -27,12 +29,16 @@ def blobs(change: Array, size: Size) -> Array:
 
 def around_blobs(boxes: Array) -> Array:
     """Room for the whole of an object of which only a part may have changed."""
-    return grown(boxes, _BLOB_MARGIN * extents(boxes).max(axis=1, keepdims=True).repeat(2, axis=1))
+    return grown(
+        boxes, _BLOB_MARGIN_SHARE * extents(boxes).max(axis=1, keepdims=True).repeat(2, axis=1)
+    )
 
 
 def merged_regions(boxes: Array, zooms: Array, size: Size) -> tuple[Region, ...]:
     """Disjoint regions that hold the boxes. None if they are too many to be worth it."""
-    boxes = clipped(grown(boxes, np.full((len(boxes), 2), _LEAST_MARGIN * max(size))), size).round()
+    boxes = clipped(
+        grown(boxes, np.full((len(boxes), 2), _LEAST_MARGIN_SHARE * max(size))), size
+    ).round()
     inside = (extents(boxes) > 0).all(axis=1)
     boxes, zooms = boxes[inside], zooms[inside]
     while len(boxes):

@@ -16,14 +16,14 @@ KIND = "reward policy"
 SHIPPED = Path(__file__).with_name("reward.npz")
 FEATURES = ("bias", "change", "need", "crowd", "doubt", "speed", "hidden", "size")
 WEIGHT_COUNT = 2 * len(FEATURES) + 1
-"""A row for the pace of looks, a row for their zoom, and one weight for the pace of surveys."""
+"""A row for the pace of passes, a row for their zoom, and one weight for the pace of full scans."""
 # Footage unlike the training videos must neither blind a camera nor flood the detector.
 _PACE_LIMIT, _ZOOM_LIMIT = log(4), log(2)
 _USUAL_SIZE = 0.1
 
 
 class RewardPolicy(NeedPolicy):
-    """Scales how often and how closely `NeedPolicy` looks, by learned functions of the scene.
+    """Scales how often and how closely `NeedPolicy` detects, by learned functions of the scene.
 
     `weights` is a file from `afss train --method reward`. The other options are `NeedPolicy`'s, and
     training uses these defaults. With all weights at zero the two policies are the same.
@@ -37,7 +37,7 @@ class RewardPolicy(NeedPolicy):
         survey_seconds: float = 6.0,
     ) -> None:
         super().__init__(rate, object_pixels, survey_seconds)
-        self._survey_pace, self._unscaled_need, self._described_at = 1.0, 0.0, -inf
+        self._scan_pace, self._unscaled_need, self._described_at = 1.0, 0.0, -inf
         self._track_features: list[float] = []
         shapes = {"weights": (WEIGHT_COUNT,)}
         self._adopt(load_weights(Path(weights).expanduser(), KIND, shapes)["weights"])
@@ -68,9 +68,9 @@ class RewardPolicy(NeedPolicy):
 
     def _adopt(self, weights: Array) -> None:
         self._rows = weights[:-1].reshape(2, len(FEATURES))
-        survey_pace = _factor(float(weights[-1]), _PACE_LIMIT)
-        self._survey_seconds *= self._survey_pace / survey_pace
-        self._survey_pace = survey_pace
+        scan_pace = _factor(float(weights[-1]), _PACE_LIMIT)
+        self._scan_seconds *= self._scan_pace / scan_pace
+        self._scan_pace = scan_pace
 
 
 def _factor(logarithm: float, limit: float) -> float:
@@ -78,7 +78,7 @@ def _factor(logarithm: float, limit: float) -> float:
 
 
 def _described(tracks: Tracks) -> list[float]:
-    """How many the tracks are, and on average how doubtful, fast, hidden and large."""
+    """How many the tracks are, and on average how uncertain, fast, hidden and large."""
     if not len(tracks):
         return [-1, 0, 0, 0, 0]
     sides = np.sqrt(np.maximum(areas(tracks.boxes), 1))

@@ -1,8 +1,7 @@
 """The detector's stage. It keeps nothing of any camera."""
 
 import time
-from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -10,51 +9,35 @@ from afss.engine.detectors.appearance import signatures
 from afss.engine.detectors.canvas import Canvas
 from afss.engine.detectors.model import of_classes
 from afss.engine.errors import ModelError
-from afss.engine.geometry import Array
-from afss.engine.interfaces import Detector
+from afss.engine.interfaces import Detector, FeatureReader, PrefersClasses
 from afss.engine.records import MAX_DETECTIONS, Detections, Look
-
-if TYPE_CHECKING:
-    from afss.engine.detectors.head import Head
-
-
-class Features(NamedTuple):
-    """What a FULL frame leaves for a warper of feature maps."""
-
-    maps: list[Array]
-    """Channels, rows and columns, in half precision as they travel with the camera's state."""
-    head: "Head"
-    canvas: Canvas
-    """Without its pixels."""
-    classes: tuple[int, ...] | None
 
 
 class DetectRequest(NamedTuple):
     canvases: list[Canvas]
     classes: tuple[int, ...] | None
-    wants_features: bool = False
+    read_features: FeatureReader | None = None
 
 
-class Looks(NamedTuple):
+class DetectReply(NamedTuple):
     looks: list[Look | None]
     """None for a canvas that the detector could not survive."""
     seconds: float
     error: str | None = None
 
 
-def detect(request: DetectRequest, detector: Detector) -> Looks:
+def detect(request: DetectRequest, detector: Detector) -> DetectReply:
     started = time.perf_counter()
     looks: list[Look | None] = []
-    # A user's detector takes the image alone, even one that wraps a built-in detector.
-    wanted = {"classes": request.classes} if hasattr(type(detector), "takes_classes") else {}
     for canvas in request.canvases:
         image, features = canvas.rgb(), None
-        if request.wants_features and hasattr(detector, "detect_with_features"):
-            found, maps, head = detector.detect_with_features(image, **wanted)
-            bare = replace(canvas, pixels=np.empty((0, 0), np.uint8))
-            features = Features(maps, head, bare, request.classes)
+        if request.read_features:
+            found, features = request.read_features(detector, canvas, request.classes)
+        # By its class, as a user's detector may pass unknown names on to one that it wraps.
+        elif issubclass(type(detector), PrefersClasses):
+            found = cast(PrefersClasses, detector).detect_classes(image, request.classes)
         else:
-            found = detector.detect(image, **wanted)
+            found = detector.detect(image)
         found = of_classes(_checked(found, len(detector.classes)), request.classes)
         if len(found) > MAX_DETECTIONS:
             found = found[np.argsort(-found.scores, kind="stable")[:MAX_DETECTIONS]]
@@ -62,7 +45,7 @@ def detect(request: DetectRequest, detector: Detector) -> Looks:
             found.appearance = signatures(image, found.boxes)
             found = canvas.to_picture(found)
         looks.append(Look(found, canvas.regions, features=features))
-    return Looks(looks, time.perf_counter() - started)
+    return DetectReply(looks, time.perf_counter() - started)
 
 
 def _checked(found: Detections, class_count: int) -> Detections:

@@ -15,22 +15,36 @@ FIELDS = [
     ("position_variance", float, 4),
     ("covariance", float, 4),
     ("velocity_variance", float, 4),
-    ("agility", float, 1),
+    ("noise_scale", float, 1),
 ]
 """The filter's columns in a table of tracks. The four values are `[cx, cy, width, height]`.
 
-`agility` scales a track's acceleration noise. It rises for an object that keeps surprising the
+`noise_scale` scales a track's acceleration noise. It rises for an object that keeps surprising the
 filter, which then leans on flow, and falls for one that holds its course.
 """
 
+# Standard deviations of `[cx, cy, width, height]`, in box sizes.
+
+# Of a detected box. Raise it for smoother boxes that follow detections more slowly.
 DETECTION_NOISE = np.array([0.05, 0.05, 0.09, 0.09])
+# Of flow's velocity, per second. Raise it to trust flow less.
+FLOW_NOISE = np.array([0.8, 0.8, 1.5, 1.5])
+# Of the wander of a box, and of its velocity, in a second. Raise them to follow turns sooner, and
+# to jitter more.
 POSITION_DRIFT = np.array([0.06, 0.04, 0.1, 0.08])
 ACCELERATION = np.array([0.22, 0.15, 0.07, 0.07])
+# Of the velocity of a new object, and of one at rest, per second. Raise them to pick up faster
+# objects, and more jitter.
 _FIRST_SPEED = np.array([1.5, 1.0, 0.15, 0.15])
-_FIRST_AGILITY, MAX_AGILITY = 3.0, 100.0
-_USUAL_SURPRISE = 1.0
 _RESTING_SPEED = np.array([0.35, 0.35, 0.15, 0.15])
-FLOW_NOISE = np.array([0.8, 0.8, 1.5, 1.5])
+
+# The `noise_scale` of a new track, and its limit. Raise them to follow more erratic objects.
+_FIRST_NOISE_SCALE, MAX_NOISE_SCALE = 3.0, 100.0
+# The squared innovation, in variances, that leaves it as it is. Raise it to make the scale fall.
+_USUAL_INNOVATION = 1.0
+# The least and the greatest factor that one detection applies to it. Raise the first to calm down
+# more slowly, and the second to react sooner to a swerve.
+_NOISE_SCALE_STEPS = 0.7, 6
 
 
 def scales(position: Array) -> Array:
@@ -40,7 +54,7 @@ def scales(position: Array) -> Array:
 
 def start(tracks: Array, measured: Array) -> None:
     scale = scales(measured)
-    tracks["position"], tracks["agility"] = measured, _FIRST_AGILITY
+    tracks["position"], tracks["noise_scale"] = measured, _FIRST_NOISE_SCALE
     tracks["position_variance"] = (DETECTION_NOISE * scale) ** 2
     tracks["velocity_variance"] = (_FIRST_SPEED * scale) ** 2
 
@@ -50,7 +64,7 @@ def predict(tracks: Array, elapsed: float) -> None:
     position, covariance = tracks["position"], tracks["covariance"]
     noise = position[:, 2:3] * position[:, 3:4] * elapsed
     velocity_variance = tracks["velocity_variance"]
-    velocity_variance += ACCELERATION**2 * noise * tracks["agility"]
+    velocity_variance += ACCELERATION**2 * noise * tracks["noise_scale"]
     carried = elapsed * velocity_variance
     tracks["position_variance"] += elapsed * (2 * covariance + carried) + POSITION_DRIFT**2 * noise
     covariance += carried
@@ -58,13 +72,13 @@ def predict(tracks: Array, elapsed: float) -> None:
     np.maximum(position[:, 2:], 1, out=position[:, 2:])
 
 
-def learn_agility(tracks: Array, measured: Array) -> None:
+def adapt_process_noise(tracks: Array, measured: Array) -> None:
     """Call before `measure_position`, with the same detections."""
     position = tracks["position"]
     variance = tracks["position_variance"] + (DETECTION_NOISE * scales(position)) ** 2
-    surprise = ((measured - position) ** 2 / variance)[:, :2].mean(axis=1, keepdims=True)
-    change = (surprise / _USUAL_SURPRISE).clip(0.7, 6)
-    tracks["agility"] = (tracks["agility"] * change).clip(1, MAX_AGILITY)
+    innovation = ((measured - position) ** 2 / variance)[:, :2].mean(axis=1, keepdims=True)
+    change = (innovation / _USUAL_INNOVATION).clip(*_NOISE_SCALE_STEPS)
+    tracks["noise_scale"] = (tracks["noise_scale"] * change).clip(1, MAX_NOISE_SCALE)
 
 
 def measure_position(tracks: Array, measured: Array, noise: Array) -> None:
@@ -78,9 +92,9 @@ def measure_velocity(tracks: Array, measured: Array, noise: Array) -> None:
 def _measure(tracks: Array, observed: str, other: str, measured: Array, noise: Array) -> None:
     variance, covariance = tracks[f"{observed}_variance"], tracks["covariance"]
     total = variance + (noise * scales(tracks["position"])) ** 2
-    surprise = (measured - tracks[observed]) / total
-    tracks[observed] += variance * surprise
-    tracks[other] += covariance * surprise
+    innovation = (measured - tracks[observed]) / total
+    tracks[observed] += variance * innovation
+    tracks[other] += covariance * innovation
     tracks[f"{other}_variance"] -= covariance * covariance / total
     remaining = 1 - variance / total
     covariance *= remaining

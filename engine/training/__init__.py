@@ -1,1 +1,1 @@
-"""Fits the learned parts. Only this and the preparation of a model import torch."""
+"""Trains the reward policy on recorded detections."""

@@ -9,16 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from afss.engine.camera import Camera
+from afss.engine.capture.batch import FrameBatch
+from afss.engine.capture.sampler import Sampler
 from afss.engine.detectors.canvas import InputSizes, Tile, compose
 from afss.engine.geometry import Array
 from afss.engine.inline import inline_stages
 from afss.engine.interfaces import Detector
 from afss.engine.pipeline import Checkpoint, Pipeline
-from afss.engine.records import Action, Decision, Detections, Settled
+from afss.engine.records import Action, Decision, Detections, TrackedFrames
 from afss.engine.stages.detecting import DetectRequest, detect
-from afss.engine.video.decoding import Decoded
+from afss.engine.video.decoding import DecodedFrame
 from afss.engine.video.picture import Picture
-from afss.engine.video.runs import Run, Sampler
 
 MAX_VIDEOS = 40
 MAX_SAMPLES = 4500
@@ -44,7 +45,7 @@ class Episode:
 
     camera: Camera
     sizes: InputSizes
-    runs: list[Run] = field(default_factory=list)
+    batches: list[FrameBatch] = field(default_factory=list)
     """Their pictures hold only the grey image that the warper takes."""
     views: dict[int, Views] = field(default_factory=dict)
     """By the number of each sampled frame."""
@@ -52,12 +53,12 @@ class Episode:
     """The tracks that the detector gives when it runs on every frame."""
 
 
-def frames_of(settled: Settled) -> Frames:
-    ids, boxes = np.array(settled.ids, np.intp), np.array(settled.boxes).reshape(-1, 4)
-    ends = np.cumsum(settled.counts).tolist()
+def frames_of(tracked: TrackedFrames) -> Frames:
+    ids, boxes = np.array(tracked.ids, np.intp), np.array(tracked.boxes).reshape(-1, 4)
+    ends = np.cumsum(tracked.counts).tolist()
     return {
-        moment.number: (ids[end - count : end], boxes[end - count : end])
-        for moment, count, end in zip(settled.moments, settled.counts, ends, strict=True)
+        info.number: (ids[end - count : end], boxes[end - count : end])
+        for info, count, end in zip(tracked.frames, tracked.counts, ends, strict=True)
     }
 
 
@@ -73,39 +74,41 @@ class Recorder(NamedTuple):
     detector: Detector
     sizes: InputSizes
 
-    def episodes(self, frames: Iterable[Decoded], share: float = 1.0) -> list[Episode]:
+    def episodes(self, frames: Iterable[DecodedFrame], share: float = 1.0) -> list[Episode]:
         """From the video's start, as far as its share of the limits reaches."""
         episodes: list[Episode] = []
         room, deadline = share * MAX_SAMPLES, time.monotonic() + share * MAX_READING_SECONDS
 
-        def within_limits() -> Iterator[Decoded]:
+        def within_limits() -> Iterator[DecodedFrame]:
             for decoded in frames:
                 yield decoded
                 if room <= 0 or time.monotonic() > deadline:
                     return
 
-        for _, stretch in groupby(within_limits(), lambda d: d.moment.time // EPISODE_SECONDS):
+        for _, stretch in groupby(within_limits(), lambda d: d.info.time // EPISODE_SECONDS):
             episodes.append(episode := Episode(self.camera, self.sizes))
             sampler = Sampler(self.camera, self.sizes.long_side)
-            for run in sampler.runs(self._with_reference(stretch, episode.reference)):
-                for sample in run.samples:
+            for batch in sampler.batches(self._with_reference(stretch, episode.reference)):
+                for sample in batch.samples:
                     episode.views[sample.number] = self._views(sample.picture)
                     luma = sample.picture.luma(self.camera.warp_side)
                     sample.picture = Picture([luma, _NO_COLOUR, _NO_COLOUR], sample.picture.size)
-                episode.runs.append(run)
-                room -= len(run.samples)
+                episode.batches.append(batch)
+                room -= len(batch.samples)
         return episodes
 
-    def _with_reference(self, frames: Iterable[Decoded], into: Frames) -> Iterator[Decoded]:
+    def _with_reference(
+        self, frames: Iterable[DecodedFrame], into: Frames
+    ) -> Iterator[DecodedFrame]:
         """Passes the frames on one by one, as an episode's pictures would not fit in memory."""
         camera, stages = self.reference, inline_stages(self.detector)
         pipeline = Pipeline(camera, self.sizes, stages, Checkpoint.initial(camera))
         sampler = Sampler(camera, self.sizes.long_side)
         for decoded in frames:
-            sampler.add(run := Run(), decoded)
-            into.update(frames_of(pipeline.process(run).settled))
+            sampler.add(batch := FrameBatch(), decoded)
+            into.update(frames_of(pipeline.process(batch).tracked))
             yield decoded
-        into.update(frames_of(pipeline.flush().settled))
+        into.update(frames_of(pipeline.flush().tracked))
 
     def _views(self, picture: Picture) -> Views:
         wanted = (Decision(Action.FULL, zoom=s * self.sizes.long_side) for s in _ZOOM_SHARES)

@@ -6,22 +6,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from afss.engine.capture.batch import FrameBatch
 from afss.engine.detectors.canvas import Canvas
 from afss.engine.geometry import iou, share_inside
 from afss.engine.interfaces import Policy
-from afss.engine.pipeline import Checkpoint, Outcome, Pipeline, Stages
-from afss.engine.policies.budget import Budget
+from afss.engine.pipeline import BatchOutcome, Checkpoint, Pipeline, Stages
 from afss.engine.records import Action, Detections, Look
-from afss.engine.stages.detecting import DetectRequest, Looks
-from afss.engine.stages.scheduling import Schedule, ScheduleRequest, schedule
+from afss.engine.stages.detecting import DetectReply, DetectRequest
+from afss.engine.stages.scheduling import ScheduleReply, ScheduleRequest, schedule
 from afss.engine.stages.tracking import track
 from afss.engine.stages.warping import warp
 from afss.engine.tracking.association import assign
 from afss.engine.training.episodes import Episode, Frames, Views, frames_of, zoom_of
-from afss.engine.video.runs import Run
 
-# What a look costs besides its pixels, as so many more. A clock would make training unrepeatable.
-_LOOK_OVERHEAD_PIXELS = 19_000
+# What a pass costs besides its pixels, as so many more. A clock would make training unrepeatable.
+_PASS_OVERHEAD_PIXELS = 19_000
 _UNCUT_SHARE = 0.98
 # A match counts more and more between these overlaps, which gives the optimiser a slope.
 _NO_MATCH, _FULL_MATCH = 0.25, 0.75
@@ -34,7 +33,7 @@ class Score(NamedTuple):
     accuracy: float
     """IDF1 against the reference, in percent."""
     cost: float
-    """The detector's work for each second of video, in looks at the whole picture at full size."""
+    """The detector's work for each second of video, in full scans."""
 
     def reward(self, cost_weight: float) -> float:
         return self.accuracy - cost_weight * self.cost
@@ -45,27 +44,31 @@ class Replay:
 
     def __init__(self, episode: Episode, policy: Policy) -> None:
         self._episode, camera = episode, replace(episode.camera, policy=policy)
-        self._run, self._looked_at = Run(), list[int]()
+        self._batch, self._detected_frames = FrameBatch(), list[int]()
         stages = Stages(self._schedule, self._recall, warp, track)
         self._pipeline = Pipeline(camera, episode.sizes, stages, Checkpoint.initial(camera))
 
-    def process(self, run: Run) -> Outcome:
-        self._run = run
-        return self._pipeline.process(run)
+    def process(self, batch: FrameBatch) -> BatchOutcome:
+        self._batch = batch
+        return self._pipeline.process(batch)
 
-    def flush(self) -> Outcome:
+    def flush(self) -> BatchOutcome:
         return self._pipeline.flush()
 
-    def _schedule(self, request: ScheduleRequest) -> Schedule:
+    def _schedule(self, request: ScheduleRequest) -> ScheduleReply:
         """A canvas does not say which frame it shows, so the frames are noted here."""
-        reply = schedule(request, Budget(1), now=0.0)
-        choices = zip(self._run.samples, reply.decisions, strict=True)
-        self._looked_at = [s.number for s, decision in choices if decision.action is Action.FULL]
+        reply = schedule(request)
+        choices = zip(self._batch.samples, reply.decisions, strict=True)
+        self._detected_frames = [
+            s.number for s, decision in choices if decision.action is Action.FULL
+        ]
         return reply
 
-    def _recall(self, request: DetectRequest) -> Looks:
-        pairs = zip(self._looked_at, request.canvases, strict=True)
-        return Looks([recalled(self._episode.views[n], canvas, n) for n, canvas in pairs], 0.0)
+    def _recall(self, request: DetectRequest) -> DetectReply:
+        pairs = zip(self._detected_frames, request.canvases, strict=True)
+        return DetectReply(
+            [recalled(self._episode.views[n], canvas, n) for n, canvas in pairs], 0.0
+        )
 
 
 def recalled(views: Views, canvas: Canvas, frame: int) -> Look:
@@ -87,24 +90,26 @@ def _joined(parts: list[Detections]) -> Detections:
     return Detections(*map(np.concatenate, columns))
 
 
-def play(episode: Episode, policy: Policy, first_run: int = 0) -> Score:
+def play(episode: Episode, policy: Policy, first_batch: int = 0) -> Score:
     replay = Replay(episode, policy)
-    return scored(episode, [*map(replay.process, episode.runs[first_run:]), replay.flush()])
+    return scored(episode, [*map(replay.process, episode.batches[first_batch:]), replay.flush()])
 
 
-def scored(episode: Episode, outcomes: Sequence[Outcome]) -> Score:
-    moments = [moment for outcome in outcomes for moment in outcome.settled.moments]
-    seconds = max(moments[-1].time - moments[0].time, _PRIOR_SECONDS)
-    frames = {n: frame for outcome in outcomes for n, frame in frames_of(outcome.settled).items()}
-    accuracy = agreement(frames, episode.reference, len(moments) * _PRIOR_SECONDS / seconds)
-    width, height = episode.sizes.for_picture(moments[0].size)[-1]
-    work = sum(each.detector_pixels + each.looks * _LOOK_OVERHEAD_PIXELS for each in outcomes)
-    return Score(100 * accuracy, work / (width * height + _LOOK_OVERHEAD_PIXELS) / seconds)
+def scored(episode: Episode, outcomes: Sequence[BatchOutcome]) -> Score:
+    frames = [frame for outcome in outcomes for frame in outcome.tracked.frames]
+    seconds = max(frames[-1].time - frames[0].time, _PRIOR_SECONDS)
+    boxes_by_frame = {
+        n: frame for outcome in outcomes for n, frame in frames_of(outcome.tracked).items()
+    }
+    accuracy = agreement(boxes_by_frame, episode.reference, len(frames) * _PRIOR_SECONDS / seconds)
+    width, height = episode.sizes.for_picture(frames[0].size)[-1]
+    work = sum(each.detector_pixels + each.passes * _PASS_OVERHEAD_PIXELS for each in outcomes)
+    return Score(100 * accuracy, work / (width * height + _PASS_OVERHEAD_PIXELS) / seconds)
 
 
-def agreement(frames: Frames, reference: Frames, prior: float) -> float:
-    """IDF1 on `frames`, from 0 to 1, as if `prior` more boxes matched."""
-    pairs = [(frame, reference[number]) for number, frame in frames.items()]
+def agreement(boxes_by_frame: Frames, reference: Frames, prior: float) -> float:
+    """IDF1 on `boxes_by_frame`, from 0 to 1, as if `prior` more boxes matched."""
+    pairs = [(frame, reference[number]) for number, frame in boxes_by_frame.items()]
     ours, theirs = (np.concatenate([ids for ids, _ in side]) for side in zip(*pairs, strict=True))
     our_ids, their_ids = np.unique(ours), np.unique(theirs)
     matches = np.zeros((len(our_ids), len(their_ids)))
@@ -114,6 +119,6 @@ def agreement(frames: Frames, reference: Frames, prior: float) -> float:
             matches[our_ids.searchsorted(ids)[:, None], their_ids.searchsorted(wanted_ids)] += (
                 credit
             )
-    partner = assign(matches / len(frames), 0)
+    partner = assign(matches / len(boxes_by_frame), 0)
     matched = matches[partner >= 0, partner[partner >= 0]].sum()
     return float(2 * (matched + prior) / (len(ours) + len(theirs) + 2 * prior))

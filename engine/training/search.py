@@ -15,13 +15,13 @@ from afss.engine.training.replay import Score, play
 
 MIN_EPISODE_SECONDS = 4.0
 _HELD_OUT_EVERY = 4
-# One look on another frame moves an episode's reward more than a small step in the weights does.
+# One pass on another frame moves an episode's reward more than a small step in the weights does.
 # A large population averages that out, where the usual dozen would follow it.
 _POPULATION, _EPISODES_PER_GENERATION = 32, 3
 _FIRST_STEP = 0.25
 # In points of reward. It keeps a weight that the footage says nothing about from drifting.
 _WEIGHT_DECAY = 1.5
-_MAX_LATE_START_RUNS = 3
+_MAX_LATE_START_BATCHES = 3
 
 
 class Trained(NamedTuple):
@@ -79,12 +79,12 @@ def evaluate(episodes: Sequence[Episode], weights: Array) -> Score:
 
 
 def _seconds(episode: Episode) -> float:
-    return episode.runs[-1].moments[-1].time - episode.runs[0].moments[0].time
+    return episode.batches[-1].frames[-1].time - episode.batches[0].frames[0].time
 
 
 def _starts(episode: Episode) -> range:
-    """A later start moves every look to other frames, which makes more of little footage."""
-    return range(min(len(episode.runs) // 3, _MAX_LATE_START_RUNS) + 1)
+    """A later start moves every pass to other frames, which makes more of little footage."""
+    return range(min(len(episode.batches) // 3, _MAX_LATE_START_BATCHES) + 1)
 
 
 def _mean_score(trials: Sequence[tuple[Episode, int]], weights: Array) -> Score:

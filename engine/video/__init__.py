@@ -1,1 +1,1 @@
-"""Reading video: sources, decoding, timing and pictures."""
+"""Reads video: sources, decoding, timing and pictures."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import av
 
 from afss.engine.errors import SourceError
-from afss.engine.records import Moment
+from afss.engine.records import FrameInfo
 from afss.engine.video.picture import displayed_size
 
 MAX_PIXELS = 8192 * 8192
@@ -13,8 +13,8 @@ _LARGE_PICTURE_SIDE = 1280
 DEFAULT_FPS = 25.0
 
 
-class Decoded(NamedTuple):
-    moment: Moment
+class DecodedFrame(NamedTuple):
+    info: FrameInfo
     frame: av.VideoFrame
 
 
@@ -65,8 +65,8 @@ def is_believable(fps: float) -> bool:
 
 def decoded(
     frame: av.VideoFrame, number: int, time: float, stamp: float, aspect: float = 1.0
-) -> Decoded:
-    return Decoded(Moment(number, time, stamp, displayed_size(frame, aspect)), frame)
+) -> DecodedFrame:
+    return DecodedFrame(FrameInfo(number, time, stamp, displayed_size(frame, aspect)), frame)
 
 
 class StreamClock:

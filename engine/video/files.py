@@ -15,7 +15,7 @@ import numpy as np
 from afss.engine.errors import SourceError
 from afss.engine.video.decoding import (
     DEFAULT_FPS,
-    Decoded,
+    DecodedFrame,
     StreamClock,
     check_size,
     decoded,
@@ -35,7 +35,7 @@ class Recording:
     warning: str | None = None
     """Set if the frame rate is a guess, and with it every time and duration."""
 
-    def frames(self) -> Iterator[Decoded]:
+    def frames(self) -> Iterator[DecodedFrame]:
         raise NotImplementedError
 
 
@@ -79,7 +79,7 @@ class VideoFile(Recording):
         except av.FFmpegError as error:
             raise SourceError(f"cannot read {path}: {error.strerror}") from None
 
-    def frames(self) -> Iterator[Decoded]:
+    def frames(self) -> Iterator[DecodedFrame]:
         number = 0
         damage: list[str] = []
         # Some demuxers report a file that is cut short only in their log.
@@ -151,7 +151,7 @@ class ImageFolder(Recording):
         self.frame_count = len(self._images)
         self.warning = None if fps or "framerate" in sequence else _guessed_rate_warning(path)
 
-    def frames(self) -> Iterator[Decoded]:
+    def frames(self) -> Iterator[DecodedFrame]:
         unreadable = []
         for index, path in enumerate(self._images):
             _check_image_size(path)

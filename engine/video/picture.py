@@ -63,7 +63,7 @@ class Picture:
 
     @classmethod
     def from_frame(cls, frame: av.VideoFrame, size: Size, long_side: int) -> "Picture":
-        """Keep no more of the frame than a look with this long side can use."""
+        """Keep no more of the frame than a pass with this long side can use."""
         source = frame
         if frame.format.name not in ("yuv420p", "yuvj420p"):
             frame = frame.reformat(format="yuv420p", dst_color_range="MPEG", threads=1)
@@ -80,11 +80,6 @@ class Picture:
         planes = [plane if plane.flags.owndata else plane.copy() for plane in planes]
         full_range = frame.color_range == av.video.reformatter.ColorRange.JPEG
         return cls(planes, size, full_range, luma_weights(frame.colorspace))
-
-    @classmethod
-    def from_bgr(cls, image: Array) -> "Picture":
-        frame = av.VideoFrame.from_ndarray(image, format="bgr24")
-        return cls.from_frame(frame, (frame.width, frame.height), max(image.shape))
 
     def moved(self, dx: float, dy: float, behind: "Picture | None" = None) -> "Picture":
         """Shifted by displayed pixels. The strips that this uncovers show `behind`, or itself."""

@@ -30,7 +30,7 @@ _UNSAFE_IN_NAME = re.compile(r"[^\w .()@,=-]|^[ .]+|[ .]+$")
 _RESERVED_NAMES = {"summary.json", "events.jsonl"}
 
 
-class Kind(Enum):
+class SourceKind(Enum):
     RECORDING = "recording"
     REPLAY = "replay"
     LOOP = "loop"
@@ -49,7 +49,7 @@ class Trust:
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    kind: Kind
+    kind: SourceKind
     address: str = field(repr=False)
     """A path or a URL. It may hold a password: show `label` instead."""
     label: str
@@ -65,12 +65,12 @@ class Source:
 
     @property
     def is_live(self) -> bool:
-        return self.kind is not Kind.RECORDING
+        return self.kind is not SourceKind.RECORDING
 
     @property
     def is_local(self) -> bool:
         """Whether it exists on one machine only."""
-        return self.kind is not Kind.STREAM
+        return self.kind is not SourceKind.STREAM
 
 
 def is_path(text: str, folder: Path) -> bool:
@@ -97,14 +97,16 @@ def videos_in(source: str) -> list[str]:
     return []
 
 
-def parse_source(text: str, kind: Kind = Kind.RECORDING, fps: float | None = None) -> Source:
+def parse_source(
+    text: str, kind: SourceKind = SourceKind.RECORDING, fps: float | None = None
+) -> Source:
     """`kind` says how to play it if it is a file."""
     if is_url(text):
         return _stream(split_url(text), fps)
     if not is_path(text, Path()):
         if webcam := _WEBCAM.fullmatch(text):
             device = f"/dev/video{webcam[1]}" if webcam[1] else text
-            return Source(Kind.WEBCAM, device, device, safe_name(Path(device).name))
+            return Source(SourceKind.WEBCAM, device, device, safe_name(Path(device).name))
         raise UsageError("a camera's URL must start with rtsp://, rtsps://, http:// or https://")
     path = Path(text).expanduser().absolute()
     if os.path.isdir(path):
@@ -123,7 +125,7 @@ def _stream(url: Url, fps: float | None) -> Source:
     former_label = _label(url, url.former_path)
     former_name = _name(url, url.former_path, url.former_identity)
     return Source(
-        Kind.STREAM,
+        SourceKind.STREAM,
         url.address,
         label,
         name,

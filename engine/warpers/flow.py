@@ -11,13 +11,33 @@ from afss.engine.records import Look, Motion, Observation
 # Points keep to the middle and the upper part of a box: its rim is background, and legs swing.
 _SPOTS = np.array([(x, y) for y in (0.18, 0.33, 0.48, 0.63) for x in (0.37, 0.63)])
 _CRITERIA = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.05)
+# After a longer gap, earlier velocities are forgotten. Raise it to keep them as the first guess.
 _MAX_GAP_SECONDS = 1.05
-_KEEP_UNSEEN_SECONDS = 1.0
+# How long a box is followed after a pass has missed it, and with no pass over it. Raise them to
+# follow hidden objects for longer, along with what hides them.
+_KEEP_UNSEEN_SECONDS, _KEEP_UNCHECKED_SECONDS = 1.0, 60
+# Weaker detections are not followed. Raise it to save work on them.
 _MIN_SCORE = 0.15
-_MAX_MISMATCH, _MIN_QUALITY = 18.0, 0.4
-_MAX_SEARCHED_SIDE, _SEARCH_PIXELS, _MIN_LIKENESS = 52, 24, 0.6
+# With the first IoU, a new box takes over an old one's velocity, and with the second its place.
+# Raise them to keep more boxes apart.
+_INHERITING_IOU, _REPLACING_IOU = 0.3, 0.45
+# The share of a box's points that must agree for its step to be the next guess, and for flow not
+# to count as lost. Raise them to trust flow less.
+_GUESSING_QUALITY, _MIN_QUALITY = 0.3, 0.4
+# A point agrees within these pixels, plus these shares of the box's width and of its step. Raise
+# them to rate flow on a deforming object higher.
+_AGREEMENT_PIXELS, _AGREEMENT_WIDTH_SHARE, _AGREEMENT_STEP_SHARE = 0.6, 0.04, 0.15
+# In grey levels between a point's two patches. Raise it to call flow lost less often.
+_MAX_MISMATCH = 18.0
+# A lost box up to this many pixels is searched for this many pixels around. Raise them to recover
+# larger and faster objects, at more cost.
+_MAX_SEARCHED_SIDE, _SEARCH_PIXELS = 52, 24
+# The correlation that the search needs. Raise it for fewer wrong matches.
+_MIN_LIKENESS = 0.6
+# As a share of its size in one step. Raise it to let a box grow or shrink faster.
 _MAX_GROWTH = 0.08
-# The spread of points, in pixels, at which their change of scale is half believed.
+# The spread of points, in pixels, at which their change of scale is half believed. Raise it to
+# keep the size of small boxes steadier.
 _SCALE_TRUST_SPREAD = 12.0
 
 
@@ -56,7 +76,7 @@ class FlowWarper:
         guess = self._velocities[moving] * elapsed
         steps, quality = _follow(previous, luma, self._boxes[moving], guess)
         self._boxes[moving] += steps
-        self._velocities[moving] = steps * (quality[:, None] > 0.3) / elapsed
+        self._velocities[moving] = steps * (quality[:, None] > _GUESSING_QUALITY) / elapsed
         return Motion(self._tags[moving], steps / (scale * elapsed), quality)
 
     def anchor(self, luma: Array, seen: Observation, look: Look) -> None:
@@ -67,15 +87,19 @@ class FlowWarper:
         if len(boxes) and len(self._tags):
             overlap = iou(boxes, self._boxes)
             velocities = self._velocities[overlap.argmax(axis=1)]
-            velocities *= overlap.max(axis=1, keepdims=True) > 0.3
-            outlives = overlap.max(axis=0) < 0.45
+            velocities *= overlap.max(axis=1, keepdims=True) > _INHERITING_IOU
+            outlives = overlap.max(axis=0) < _REPLACING_IOU
         regions = look.regions * (max(luma.shape) / max(seen.size))
         expired = seen.time - self._anchored_at > _KEEP_UNSEEN_SECONDS
         if expired.any():
             centres = (self._boxes[:, None, :2] + self._boxes[:, None, 2:]) / 2
             held = ((centres > regions[:, :2]) & (centres < regions[:, 2:])).all(axis=2).any(axis=1)
             outlives &= ~(expired & (held | self._velocities.any(axis=1)))
-        self._keep(outlives & (seen.time - self._anchored_at < 60) & (areas(self._boxes) > 0))
+        self._keep(
+            outlives
+            & (seen.time - self._anchored_at < _KEEP_UNCHECKED_SECONDS)
+            & (areas(self._boxes) > 0)
+        )
         self._tags = np.concatenate([self._tags, look.tags[worthy]])
         self._boxes = np.concatenate([self._boxes, boxes])
         self._velocities = np.concatenate([self._velocities, velocities])
@@ -111,7 +135,11 @@ def _follow(before: Array, after: Array, boxes: Array, guess: Array) -> tuple[Ar
     flow = landed.reshape(points.shape) - points
     shift = _median(flow)
     residual = flow - shift[:, None]
-    tolerance = 0.6 + 0.04 * sizes[:, :1] + 0.15 * np.abs(shift).sum(axis=1, keepdims=True)
+    tolerance = (
+        _AGREEMENT_PIXELS
+        + _AGREEMENT_WIDTH_SHARE * sizes[:, :1]
+        + _AGREEMENT_STEP_SHARE * np.abs(shift).sum(axis=1, keepdims=True)
+    )
     agrees = (np.abs(residual).sum(axis=2) < tolerance) & (found.reshape(len(boxes), -1) > 0)
 
     offsets = (_SPOTS - _SPOTS.mean(axis=0)) * sizes[:, None] * agrees[..., None]

@@ -45,7 +45,7 @@ def _spread(first: Video, rest: Packets, started: float, stopped: threading.Even
         return False
 
     def read() -> None:
-        schedule = Schedule(started)
+        schedule = BurstSchedule(started)
         try:
             with closing(rest):
                 for video in chain([first], rest):
@@ -68,7 +68,7 @@ def _spread(first: Video, rest: Packets, started: float, stopped: threading.Even
         abandoned.set()
 
 
-class Schedule:
+class BurstSchedule:
     """When each packet of a source that sends in bursts is due."""
 
     def __init__(self, started: float) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 import av
 
 from afss.engine.video.files import open_file
-from afss.engine.video.sources import Kind, Source
+from afss.engine.video.sources import Source, SourceKind
 from afss.engine.video.streams.dialer import Dialer
 from afss.engine.video.streams.http_camera import HttpCamera
 from afss.engine.video.streams.lockout import with_spaced_logins
@@ -31,9 +31,9 @@ def reader_of(
     announce: Callable[[str], None] = lambda waiting_for: None,
 ) -> Callable[[], Packets]:
     """Each call of the result connects anew. It remembers what must not be played twice."""
-    if source.kind is Kind.WEBCAM:
+    if source.kind is SourceKind.WEBCAM:
         return partial(_webcam, source, fast_decode)
-    if source.kind is not Kind.STREAM:
+    if source.kind is not SourceKind.STREAM:
         return partial(_file, source, fast_decode)
     url, dialer = split_url(source.address), Dialer(source.trust)
     camera = (

@@ -1,0 +1,1 @@
+"""Carries what users' parts print, log and raise from the actors to the driver."""

@@ -1,0 +1,1 @@
+"""A node's detectors, shared by all its cameras."""

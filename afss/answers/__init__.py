@@ -1,1 +1,0 @@
-"""Events and counts: storing them, delivering them and exporting them."""

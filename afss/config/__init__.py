@@ -1,0 +1,1 @@
+"""The config: its keys, its YAML file, and the cameras that it describes."""

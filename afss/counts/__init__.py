@@ -1,0 +1,1 @@
+"""Stores the counts of lines and zones, and exports them as CSV."""

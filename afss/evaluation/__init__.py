@@ -1,0 +1,1 @@
+"""Scores tracks against ground truth, or against other tracks."""

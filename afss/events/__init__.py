@@ -1,0 +1,1 @@
+"""Events, and their delivery to an MQTT broker or a webhook."""

@@ -1,0 +1,1 @@
+"""Whether each camera is seeing, and its running totals."""

@@ -1,0 +1,1 @@
+"""One run: starts the cameras, and passes their reports to every output."""

@@ -1,1 +1,0 @@
-"""Counting lines, zones and masks."""

@@ -1,0 +1,111 @@
+"""Decodes a live camera's packets, and gives each frame its number and its time."""
+
+import time
+from math import inf
+
+import av
+
+from afss.engine.capture.batch import FrameBatch
+from afss.engine.capture.sampler import Sampler
+from afss.engine.overload.dropping import FrameDropper
+from afss.engine.overload.load import Shedding
+from afss.engine.system.clock import STEP_SECONDS, WallClock
+from afss.engine.video.decoding import StreamClock, decoded
+from afss.engine.video.streams.packets import Connection
+from afss.engine.video.streams.receiver import Arrival
+
+_MAX_CLOCK_ERROR_SECONDS = 5.0
+_LEAST_RESTART_SECONDS = 1.5
+
+
+class LiveDecoder:
+    """Numbers every frame that arrives, so that dropped ones leave gaps."""
+
+    def __init__(
+        self, sampler: Sampler, after_frame: int, after_time: float, max_age: float
+    ) -> None:
+        self._dropper = FrameDropper(max_age)
+        self._sampler, self._number = sampler, after_frame
+        self.time = after_time
+        self._arrived_at = time.monotonic()
+        self._wall_clock, self._stamp = WallClock(), -inf
+        self._dropped = 0
+        self._connection: Connection | None = None
+        self._clock: StreamClock | None = None
+        self._clock_lead = 0.0
+
+    def time_at(self, now: float) -> float:
+        """The stream's time at a moment on the monotonic clock."""
+        return self.time + now - self._arrived_at
+
+    def take_dropped(self) -> int:
+        dropped, self._dropped = self._dropped, 0
+        return dropped
+
+    def decode(self, arrivals: list[Arrival], shedding: Shedding, now: float) -> FrameBatch:
+        batch, dropper = FrameBatch(), self._dropper
+        self._wall_clock.update()
+        dropper.begin(arrivals, shedding, now)
+        for arrival in arrivals:
+            self._drop(arrival.lost_before)
+            if not dropper.should_decode(arrival):
+                self._drop(1)
+                continue
+            for frame in self._frames(arrival, alone=dropper.is_keys_only):
+                frame_time = self._time_of(frame, arrival)
+                if dropper.should_keep(arrival) and not frame.is_corrupt:
+                    self._keep(batch, frame, frame_time, arrival)
+                else:
+                    self._drop(1)
+        return batch
+
+    def _frames(self, arrival: Arrival, alone: bool) -> list[av.VideoFrame]:
+        decoder = arrival.connection.decoder
+        try:
+            frames = decoder.decode(arrival.packet)
+            if alone:
+                # A decoder that reorders would hold this frame until more key frames come.
+                # What it held from before was already counted as dropped.
+                frames = [*frames, *decoder.decode(None)][-1:]
+                decoder.flush_buffers()
+        except av.FFmpegError:
+            frames = []
+        if not frames:
+            self._drop(1)
+        return frames
+
+    def _time_of(self, frame: av.VideoFrame, arrival: Arrival) -> float:
+        """The stream's own time, restarted from the arrival wherever it cannot be trusted."""
+        connection = arrival.connection
+        timestamp = frame.time if connection.has_timestamps else arrival.at
+        if self._clock and connection is self._connection:
+            frame_time = self._clock.tick(timestamp)
+            if abs(frame_time - arrival.at - self._clock_lead) < _MAX_CLOCK_ERROR_SECONDS:
+                return frame_time
+        if self._clock:
+            start = self.time_at(arrival.at)
+        else:
+            # Unix time carries the clock over to a new process, unless it was stepped back.
+            start = max(self._wall_clock.label(arrival.at), self.time + _LEAST_RESTART_SECONDS)
+        self._connection = connection
+        self._clock = StreamClock(connection.fps, max(start, self.time + 1e-3))
+        frame_time = self._clock.tick(timestamp)
+        self._clock_lead = frame_time - arrival.at
+        if self.time == -inf:
+            self.time, self._arrived_at = frame_time - 1e-3, arrival.at
+        return frame_time
+
+    def _keep(
+        self, batch: FrameBatch, frame: av.VideoFrame, frame_time: float, arrival: Arrival
+    ) -> None:
+        self._number += 1
+        self.time, self._arrived_at = frame_time, arrival.at
+        stamp = self._wall_clock.label(arrival.at)
+        is_stepped_back = stamp < self._stamp - STEP_SECONDS
+        self._stamp = stamp if is_stepped_back else max(stamp, self._stamp + 1e-6)
+        aspect = arrival.connection.pixel_aspect
+        self._sampler.add(batch, decoded(frame, self._number, frame_time, self._stamp, aspect))
+
+    def _drop(self, count: int) -> None:
+        self._number += count
+        self._dropped += count

@@ -1,0 +1,37 @@
+"""A recording's batches. The consumer sets the pace, so nothing is lost."""
+
+import time
+from collections.abc import Callable, Generator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from afss.engine.camera import Camera
+from afss.engine.capture.batch import FrameBatch
+from afss.engine.capture.feed import FeedItem, FeedStatus
+from afss.engine.capture.sampler import Sampler
+from afss.engine.video.files import open_recording
+
+
+def recorded_feed(
+    camera: Camera, sampler: Sampler, after_frame: int, may_read_ahead: Callable[[], bool]
+) -> Generator[FeedItem]:
+    """Resuming reads from the start, which restores the estimator too."""
+    source = camera.source
+    recording = open_recording(Path(source.address), source.fps, camera.fast_decode)
+    batches = sampler.batches(recording.frames())
+
+    def read() -> tuple[FrameBatch | None, float]:
+        started = time.thread_time()
+        return next(batches, None), time.thread_time() - started
+
+    with ThreadPoolExecutor(1, "decode") as decoder:
+        upcoming = None
+        while True:
+            batch, cpu_seconds = (upcoming or decoder.submit(read)).result()
+            if batch is None:
+                return
+            upcoming = decoder.submit(read) if may_read_ahead() else None
+            is_new = batch.frames[-1].number > after_frame
+            yield FeedItem(batch if is_new else None, FeedStatus(), cpu_seconds=cpu_seconds)
+            # Others still refer to the batch while the next is read, but its pictures are done.
+            batch.samples.clear()

@@ -1,0 +1,1 @@
+"""Turns tracks into line crossings and zone visits."""

@@ -1,0 +1,203 @@
+"""Counts a camera's final tracks at its lines and zones."""
+
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, field
+from itertools import chain, islice, repeat
+from math import inf, sqrt
+from typing import Any
+
+import numpy as np
+
+from afss.engine.counting.boundaries import Boundaries, boundaries_of
+from afss.engine.counting.layout import CountUpdate, Layout, Point, TrackEvent, TrackEventType
+from afss.engine.records import Coverage, FrameInfo, TrackedFrames
+
+MARGIN = 1 / 8
+"""How far past a boundary an object must get, as a share of its box's size."""
+LOST_SECONDS = 3.0
+IN_VIEW_SECONDS = 1.0
+OPENING_SECONDS = 2.0
+"""An object that is first seen this soon after the start, or an outage, was there already."""
+_BLIND = (Coverage.FROZEN, Coverage.UNDETECTED)
+
+
+@dataclass
+class _CountedTrack:
+    """A track as it was last seen. Sets of shapes are bits, as in `Boundaries`."""
+
+    frame: FrameInfo
+    class_index: int
+    box: list[float]
+    held_until: float = inf
+    """Until when the tracker may still bring it back."""
+    is_cut_off: bool = False
+    """The picture went while it was in view, so whether it left is unknown."""
+    point: Point = (0.0, 0.0)
+    sides: int = 0
+    """The shapes that its anchor is inside."""
+    firm_sides: int = 0
+    """The same, as of when it was last clear of each boundary."""
+    met: int = 0
+    """The lines whose side it last changed between their ends."""
+    stays: dict[str, tuple[float, int]] = field(default_factory=dict)
+    """By zone: when it came, and as which class."""
+
+    def did(self, kind: TrackEventType, track_id: int, **details: Any) -> TrackEvent:
+        return TrackEvent(kind, self.frame, track_id, self.class_index, self.box, **details)
+
+    def leave(self, zone: str, track_id: int) -> TrackEvent:
+        since, class_index = self.stays.pop(zone)
+        dwell = self.frame.time - since
+        return TrackEvent(
+            "zone_exit", self.frame, track_id, class_index, self.box, zone, None, dwell
+        )
+
+
+class ZoneCounter:
+    """Its state holds only the tracks that have not ended, and nothing of the layout but keys."""
+
+    def __init__(self) -> None:
+        self._tracks: dict[int, _CountedTrack] = {}
+        self._keys: list[int] = []
+        self._time = self._opened_at = -inf
+        self._zone_names: dict[int | None, str] = {}
+
+    def hold(self, ids: Container[int], time: float) -> None:
+        """Say which tracks the tracker still has, hidden ones too. It is ahead of final results."""
+        for track_id, track in self._tracks.items():
+            track.held_until = inf if track_id in ids else min(track.held_until, time)
+
+    def watch(self, tracked: TrackedFrames, layout: Layout, is_last: bool = False) -> CountUpdate:
+        boundaries, tracks = boundaries_of(layout), self._tracks
+        if boundaries.keys != self._keys:
+            self._redraw(boundaries)
+        found: list[TrackEvent] = []
+        places = _places(tracked, boundaries)
+        rows = zip(tracked.ids, tracked.classes, tracked.boxes, places, strict=False)
+        for frame, count in zip(tracked.frames, tracked.counts, strict=True):
+            self._tick(frame)
+            is_blind = frame.coverage in _BLIND
+            is_opening = frame.time - self._opened_at < OPENING_SECONDS
+            for track_id, class_index, box, (point, sides) in islice(rows, count):
+                if is_blind:
+                    continue
+                track = tracks.get(track_id)
+                if track is None:
+                    track = tracks[track_id] = _CountedTrack(frame, class_index, box)
+                    found += self._start(track_id, track, point, sides, boundaries)
+                    continue
+                track.frame, track.class_index, track.box = frame, class_index, box
+                # A track may outlive its object by a moment when the picture comes back.
+                track.is_cut_off &= is_opening
+                if sides != track.firm_sides or sides != track.sides:
+                    _move(track_id, track, point, sides, boundaries, found)
+                track.point = point
+        occupancy = dict.fromkeys([zone.name for zone in layout.zones], 0)
+        for track in self._in_view():
+            track.is_cut_off |= is_last
+            for zone in track.stays:
+                occupancy[zone] += 1
+        found += self._end(inf if is_last else self._time)
+        lines, zones = ({s.name: s.id for s in shapes} for shapes in (layout.lines, layout.zones))
+        return CountUpdate(found, occupancy, lines, zones)
+
+    def _in_view(self) -> list[_CountedTrack]:
+        since = self._time - IN_VIEW_SECONDS
+        return [track for track in self._tracks.values() if track.frame.time >= since]
+
+    def _tick(self, frame: FrameInfo) -> None:
+        if self._time == -inf or frame.coverage is Coverage.OUTAGE or frame.coverage in _BLIND:
+            self._opened_at = frame.time
+            for track in self._in_view():
+                track.is_cut_off = True
+        self._time = frame.time
+
+    def _start(
+        self, track_id: int, track: _CountedTrack, point: Point, sides: int, boundaries: Boundaries
+    ) -> Iterator[TrackEvent]:
+        yield track.did("track_start", track_id)
+        track.point, track.sides, track.firm_sides = point, sides, sides
+        for index in _members(sides & ~boundaries.line_bits):
+            zone = boundaries.shapes[index].shape.name
+            track.stays[zone] = self._time, track.class_index
+            if self._time - self._opened_at >= OPENING_SECONDS:
+                yield track.did("zone_entry", track_id, shape=zone)
+
+    def _end(self, now: float) -> Iterator[TrackEvent]:
+        for track_id, track in list(self._tracks.items()):
+            if now >= track.held_until and now > track.frame.time + LOST_SECONDS:
+                del self._tracks[track_id]
+                if not track.is_cut_off:
+                    yield from (track.leave(zone, track_id) for zone in list(track.stays))
+                yield track.did("track_end", track_id)
+
+    def _redraw(self, boundaries: Boundaries) -> None:
+        """Shapes that are unchanged keep their state. No change of layout is an event."""
+        was_at = {key: index for index, key in enumerate(self._keys)}
+        for track in self._tracks.values():
+            last = TrackedFrames([track.frame], [], [1], [0], [track.class_index], [], [track.box])
+            track.point, track.sides = next(_places(last, boundaries))
+            firm_sides, met, stays = track.firm_sides, track.met, track.stays
+            track.firm_sides, track.met, track.stays = 0, 0, {}
+            for index, key in enumerate(boundaries.keys):
+                old = was_at.get(key)
+                is_inside = (track.sides >> index if old is None else firm_sides >> old) & 1
+                track.firm_sides |= is_inside << index
+                track.met |= (old is not None and met >> old & 1) << index
+                if is_inside and index >= len(boundaries.lines):
+                    zone = boundaries.shapes[index].shape
+                    stay = stays.get(self._zone_names.get(zone.id, zone.name))
+                    track.stays[zone.name] = stay or (self._time, track.class_index)
+        self._keys = boundaries.keys
+        self._zone_names = {z.shape.id: z.shape.name for z in boundaries.zones if z.shape.id}
+
+
+def _places(tracked: TrackedFrames, boundaries: Boundaries) -> Iterator[tuple[Point, int]]:
+    """Each row's anchor and sides. An object is never inside a zone that refuses its class."""
+    if not (boundaries.shapes and tracked.ids):
+        return repeat(((0.0, 0.0), 0))
+    boxes = np.fromiter(chain.from_iterable(tracked.boxes), float).reshape(-1, 4)
+    sizes = np.repeat([frame.size for frame in tracked.frames], tracked.counts, axis=0)
+    points = boundaries.anchors(boxes) / sizes
+    sides = boundaries.sides(points)
+    refused = {c: boundaries.refused(c) & ~boundaries.line_bits for c in set(tracked.classes)}
+    if any(refused.values()):
+        sides = [bits & ~refused[c] for bits, c in zip(sides, tracked.classes, strict=True)]
+    return zip(zip(*points.T.tolist(), strict=True), sides, strict=True)
+
+
+def _move(
+    track_id: int,
+    track: _CountedTrack,
+    point: Point,
+    sides: int,
+    boundaries: Boundaries,
+    found: list[TrackEvent],
+) -> None:
+    for index in _members((sides ^ track.sides) & boundaries.line_bits):
+        is_met = boundaries.lines[index].is_met(track.point, point)
+        track.met = track.met & ~(1 << index) | is_met << index
+    track.sides = sides
+    (x1, y1, x2, y2), (width, height) = track.box, track.frame.size
+    margin = MARGIN * sqrt(abs((x2 - x1) * (y2 - y1)) / (width * height))
+    for index in _members(sides ^ track.firm_sides):
+        boundary, bit = boundaries.shapes[index], 1 << index
+        if not boundary.is_clear(*point, margin):
+            continue
+        track.firm_sides ^= bit
+        name = boundary.shape.name
+        if bit & boundaries.line_bits:
+            if bit & track.met & ~boundaries.refused(track.class_index):
+                direction = "in" if sides & bit else "out"
+                found.append(track.did("crossing", track_id, shape=name, direction=direction))
+        elif sides & bit:
+            track.stays[name] = track.frame.time, track.class_index
+            found.append(track.did("zone_entry", track_id, shape=name))
+        else:
+            found.append(track.leave(name, track_id))
+
+
+def _members(bits: int) -> Iterator[int]:
+    while bits:
+        yield (bits & -bits).bit_length() - 1
+        bits &= bits - 1

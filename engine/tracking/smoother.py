@@ -1,0 +1,163 @@
+"""A fixed-lag smoother: holds results back, so that the next detection can correct them."""
+
+from bisect import bisect_left
+from typing import Any
+
+import numpy as np
+
+from afss.engine.geometry import Array, areas, clipped
+from afss.engine.records import Action, FrameInfo, TrackedFrames, Tracks
+
+_COLUMNS: list[Any] = [
+    ("time", float),
+    ("id", np.int64),
+    ("class", np.intp),
+    ("score", float),
+    ("seen_at", float),
+    ("box", float, 4),
+    ("velocity", float, 4),
+    ("visible", bool),
+    ("between_sightings", bool),
+]
+_ROW = np.dtype(_COLUMNS, align=True)
+
+# Frames are finalised in groups, so each waits between this share of the delay and all of it.
+# Raise it for more smoothing, at more cost.
+_LEAST_WAIT_SHARE = 0.8
+# How far a track is extended before its first detection, and after its last. Raise them for fewer
+# missed boxes at its ends, and more false ones.
+_MAX_LEAD_IN_SECONDS = _MAX_LEAD_OUT_SECONDS = 0.3
+# The longest gap between two detections that is filled. Raise it to show more hidden objects.
+_MAX_BRIDGE_SECONDS = 2.0
+# These two only bound its memory.
+_MAX_PENDING_FRAMES, _PASSES_KEPT = 2000, 16
+
+
+class FixedLagSmoother:
+    """Turns the tracker's beliefs at sampled frames into final boxes for every frame.
+
+    No result depends on a frame more than `max_delay` seconds after it. Within that time a
+    detection straightens the path that led to it, bridges a gap and shows a confirmed track from
+    its start, and a miss takes back the boxes of an object that had gone.
+    """
+
+    def __init__(self, max_delay: float) -> None:
+        self._max_delay = max_delay
+        self._frames: list[FrameInfo] = []
+        self._actions: list[Action] = []
+        self._sample_times: list[float] = []
+        self._rows: Array = np.zeros(0, _ROW)
+        self._pass_times: list[float] = []
+        self._size = (0, 0)
+
+    def add(
+        self, frame: FrameInfo, action: Action, tracks: Tracks | None, into: TrackedFrames
+    ) -> None:
+        """Take the next frame, with the tracker's belief if the frame was sampled."""
+        if tracks is not None:
+            pending = self._frames
+            if frame.size != self._size or len(pending) > _MAX_PENDING_FRAMES:
+                self.finalise(frame.time, into)
+                self._rows, self._sample_times, self._size = self._rows[:0], [], frame.size
+            elif pending and pending[0].time < frame.time - self._max_delay:
+                self.finalise(frame.time - self._max_delay * _LEAST_WAIT_SHARE, into)
+            self._take(tracks, action is Action.FULL)
+        self._frames.append(frame)
+        self._actions.append(action)
+
+    def _take(self, tracks: Tracks, is_pass: bool) -> None:
+        if is_pass:
+            self._pass_times = [*self._pass_times[1 - _PASSES_KEPT :], tracks.time]
+            if self._frames and len(self._rows):
+                self._revise(tracks)
+        self._sample_times.append(tracks.time)
+        if not len(tracks):
+            return
+        rows = np.empty(len(tracks), _ROW)
+        rows["time"], rows["id"], rows["class"] = tracks.time, tracks.ids, tracks.classes
+        rows["score"], rows["seen_at"], rows["box"] = tracks.scores, tracks.seen_at, tracks.boxes
+        rows["velocity"], rows["visible"] = tracks.velocities, tracks.visible
+        rows["between_sightings"] = tracks.seen_at == tracks.time
+        self._rows = np.concatenate([self._rows, rows], dtype=_ROW)
+
+    def _revise(self, tracks: Tracks) -> None:
+        rows, now = self._rows, tracks.time
+        if not len(tracks):
+            return
+        owner = np.minimum(np.searchsorted(tracks.ids, rows["id"]), len(tracks) - 1)
+        alive = tracks.ids[owner] == rows["id"]
+        rows["class"][alive] = tracks.classes[owner[alive]]
+        latest = rows["time"] == self._sample_times[-1]
+        before = np.full(len(tracks), np.inf)
+        before[owner[latest & alive]] = rows["seen_at"][latest & alive]
+        since = alive & (rows["seen_at"] == before[owner])
+
+        found = since & (tracks.seen_at == now)[owner]
+        gap, age = now - rows["seen_at"], rows["time"] - rows["seen_at"]
+        rows["box"][found] += tracks.corrections[owner[found]] * (age[found] / gap[found])[:, None]
+        rows["between_sightings"] |= found & (gap <= _MAX_BRIDGE_SECONDS)
+        confirmed = alive & tracks.visible[owner] & rows["between_sightings"]
+        rows["visible"] |= confirmed
+
+        # An object that is missed now left, on average, half way since it was seen.
+        gone = since & ~tracks.visible[owner]
+        rows["visible"] &= ~(gone & (age > np.minimum(gap / 2, _MAX_LEAD_OUT_SECONDS)))
+        self._lead_in(confirmed & (age == 0), tracks.velocities[owner])
+
+    def _lead_in(self, sightings: Array, velocities: Array) -> None:
+        """Extend new tracks back in time, as they entered before the pass that found them."""
+        rows, added = self._rows, []
+        first = np.zeros(len(rows), bool)
+        first[np.unique(rows["id"], return_index=True)[1]] = True
+        for index in np.flatnonzero(first & sightings & (rows["time"] > self._sample_times[0])):
+            born = rows["time"][index]
+            previous_pass = max((time for time in self._pass_times if time < born), default=born)
+            entered = born - min((born - previous_pass) / 2, _MAX_LEAD_IN_SECONDS)
+            times = np.array([time for time in self._sample_times if entered <= time < born])
+            earlier = np.repeat(rows[index : index + 1], len(times))
+            earlier["time"], earlier["seen_at"] = times, -np.inf
+            earlier["box"] += (times - born)[:, None] * velocities[index]
+            added.append(earlier)
+        if added:
+            rows = np.concatenate([rows, *added], dtype=_ROW)
+            self._rows = rows[np.lexsort((rows["id"], rows["time"]))]
+
+    def finalise(self, before: float, into: TrackedFrames) -> None:
+        """Make final the results of all frames earlier than `before`."""
+        count = bisect_left(self._frames, before, key=lambda frame: frame.time)
+        if not count:
+            return
+        frames = self._frames[:count]
+        into.frames += frames
+        into.actions += self._actions[:count]
+        del self._frames[:count], self._actions[:count]
+        times = np.array([frame.time for frame in frames])
+        sample_times = np.array(self._sample_times or [-np.inf])
+        anchors = sample_times[np.maximum(np.searchsorted(sample_times, times, "right") - 1, 0)]
+        if len(self._rows):
+            self._render(times, anchors, np.array([m.shake * 2 for m in frames]), into)
+        else:
+            into.counts += [0] * count
+        self._sample_times = [time for time in self._sample_times if time >= anchors[-1]]
+        self._rows = self._rows[self._rows["time"] >= anchors[-1]]
+
+    def _render(self, times: Array, anchors: Array, shakes: Array, into: TrackedFrames) -> None:
+        """Carry each frame's latest sample on: toward the next sample if that is known."""
+        rows = self._rows
+        order = np.argsort(rows["id"], kind="stable")
+        continues = rows["id"][order[1:]] == rows["id"][order[:-1]]
+        this, following = order[:-1][continues], order[1:][continues]
+        elapsed = rows["time"][following] - rows["time"][this]
+        rows["velocity"][this] = (rows["box"][following] - rows["box"][this]) / elapsed[:, None]
+
+        shown = rows[rows["visible"] & (rows["time"] <= anchors[-1])]
+        frame, row = np.nonzero(anchors[:, None] == shown["time"])
+        shown = shown[row]
+        moved = shown["box"] + shown["velocity"] * (times[frame] - shown["time"])[:, None]
+        boxes = clipped(moved + shakes[frame], self._size).round(1)
+        keep = (areas(boxes) > 0) & (boxes[:, 2] > boxes[:, 0])
+        into.counts += np.bincount(frame[keep], minlength=len(times)).tolist()
+        into.ids += shown["id"][keep].tolist()
+        into.classes += shown["class"][keep].tolist()
+        into.scores += shown["score"][keep].round(3).tolist()
+        into.boxes += boxes[keep].tolist()
