@@ -57,13 +57,13 @@ class AnnotatedVideo:
 
     def write(self, results: Sequence[FrameResult]) -> None:
         for result in results:
-            moment, frame = next(
-                item for item in self._frames if item.frame.number == result.frame
+            info, frame = next(
+                item for item in self._frames if item.info.number == result.frame
             )
-            stream = self._stream = self._stream or self._open(moment, frame)
+            stream = self._stream = self._stream or self._open(info, frame)
             size = stream.width, stream.height
             image = Picture.from_frame(frame, size, max(size)).bgr()
-            draw_tracks(image, result.tracks, frame.size)
+            draw_tracks(image, result.tracks, info.size)
             is_bt709 = stream.codec_context.colorspace == _BT709
             drawn = self._reformatter.reformat(
                 av.VideoFrame.from_numpy_buffer(image, format="bgr24"),
@@ -73,7 +73,7 @@ class AnnotatedVideo:
                 threads=1,
             )
             drawn.pts = self._last_tick = max(
-                round(frame.time * _TICKS_PER_SECOND), self._last_tick + 1
+                round(info.time * _TICKS_PER_SECOND), self._last_tick + 1
             )
             self._container.mux(stream.encode(drawn))
 
@@ -82,13 +82,13 @@ class AnnotatedVideo:
             self._container.mux(self._stream.encode(None))
             self._container.close()
 
-    def _open(self, moment: FrameInfo, frame: av.VideoFrame) -> av.VideoStream:
+    def _open(self, info: FrameInfo, frame: av.VideoFrame) -> av.VideoStream:
         options = {"movflags": "+faststart", "video_track_timescale": str(_TICKS_PER_SECOND)}
         self._container: OutputContainer = av.open(f"file:{self._path}", "w", options=options)
         stream = self._container.add_stream(
             "libx264", options={"preset": "superfast", "crf": "25", "bf": "0"}
         )
-        width, height = fitted(frame.size, min(max(frame.size), _MAX_LONG_SIDE))
+        width, height = fitted(info.size, min(max(info.size), _MAX_LONG_SIDE))
         stream.width, stream.height = width + width % 2, height + height % 2
         stream.pix_fmt = "yuv420p"
         stream.codec_context.time_base = Fraction(1, _TICKS_PER_SECOND)
