@@ -103,15 +103,15 @@ def test_only_the_users_retention_deletes_old_events_and_snapshots(tmp_path):
     with running(output={"dir": tmp_path}) as site:
         site.cross(1, snapshot=b"jpeg")
     current = set((tmp_path / "gate").iterdir())
-    album = tmp_path / "gate/snapshots-20200101T000000.000000Z"
+    snapshots = tmp_path / "gate/snapshots-20200101T000000.000000Z"
     rotated = tmp_path / "gate/events-20200101T000000.000000Z.jsonl"
-    album.mkdir()
-    for path in (album / "a.jpg", rotated):
+    snapshots.mkdir()
+    for path in (snapshots / "a.jpg", rotated):
         path.write_bytes(b"old")
-    for path in (album, rotated):
+    for path in (snapshots, rotated):
         os.utime(path, (0, 0))
     Retention(tmp_path, load_config().output).apply()
-    assert album.exists() and rotated.exists()
+    assert snapshots.exists() and rotated.exists()
     Retention(tmp_path, load_config(output={"keep_days": 1, "keep_gb": 1e-12}).output).apply()
     assert set((tmp_path / "gate").iterdir()) == current
 

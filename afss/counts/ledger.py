@@ -51,8 +51,8 @@ class _Unsaved:
             self.widen(camera, extent)
         # Past the limit, that time reads as unwatched. The totals stay right.
         if len(self.counts) + len(self.ends) < _MAX_UNSAVED_ROWS:
-            for moment, amount in later.counts.items():
-                self.counts[moment] = self.counts[moment].plus(amount)
+            for row, amount in later.counts.items():
+                self.counts[row] = self.counts[row].plus(amount)
             self.ends |= later.ends
 
 
@@ -123,13 +123,13 @@ class Ledger:
 
     def count(self, key: CountKey, is_live: bool, when: float, amount: Amount) -> None:
         bucket = LIVE_BUCKET_SECONDS if is_live else 1
-        moment = key, int(when // bucket * bucket)
+        row = key, int(when // bucket * bucket)
         with self._lock:
             self._add_to_total(key, amount)
             if self._place:
                 unsaved = self._unsaved
                 unsaved.totals[key] = unsaved.totals[key].plus(amount)
-                unsaved.counts[moment] = unsaved.counts[moment].plus(amount)
+                unsaved.counts[row] = unsaved.counts[row].plus(amount)
 
     def extend(self, span: Span, end: float) -> None:
         if self._place:

@@ -91,14 +91,20 @@ class Retention:
         rotated = (f"*/{stem}-{_STAMP_PATTERN}*" for stem in _ROTATED)
         patterns = [*rotated, f"summary-{_STAMP_PATTERN}.json"]
         paths = [path for pattern in patterns for path in self._folder.glob(pattern)]
-        known, self._sizes_and_times, in_use = self._sizes_and_times, {}, f"snapshots-{hour_stamp()}"
+        known, self._sizes_and_times, in_use = (
+            self._sizes_and_times,
+            {},
+            f"snapshots-{hour_stamp()}",
+        )
         failure, now = None, self._clock.cautious_now()
         for path in sorted(paths, key=lambda path: path.name.partition("-")[2], reverse=True):
             if path.name == in_use:
                 continue
             try:
                 # What is rotated no longer changes, and there may be a great many snapshots.
-                size, changed_at = self._sizes_and_times[path] = known.get(path) or _size_and_time(path)
+                size, changed_at = self._sizes_and_times[path] = known.get(path) or _size_and_time(
+                    path
+                )
                 kept_bytes += size
                 if now - changed_at > self._seconds or kept_bytes > self._bytes:
                     remove(path)

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import orjson
 
-from afss.events.event import Event
 from afss.config.settings import OutputConfig
 from afss.engine.camera import Camera
 from afss.engine.errors import WriteError
+from afss.events.event import Event
 from afss.results.disk import (
     append_whole,
     ends_with_newline,

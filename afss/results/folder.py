@@ -12,15 +12,15 @@ import orjson
 from filelock import FileLock, Timeout
 
 from afss.config.settings import OutputConfig
-from afss.engine.system.files import write_atomically
 from afss.engine.camera import Camera
 from afss.engine.errors import UsageError, WriteError
+from afss.engine.system.files import write_atomically
 from afss.results.disk import Retention, remove, require_room, rotate
 from afss.results.event_files import EVENTS_FILE, SNAPSHOTS_FOLDER
 from afss.results.formats import FORMATS
+from afss.results.frames import FrameResult
 from afss.results.track_files import RESUME_FILE, LiveTrackFiles, TrackFiles
 from afss.results.video import VIDEO_FILE, AnnotatedVideo
-from afss.results.frames import FrameResult
 
 SUMMARY_FILE = "summary.json"
 _CAMERA_FILES = (

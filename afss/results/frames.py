@@ -75,7 +75,9 @@ class FrameResult:
         )
 
 
-def frame_results(camera: str, tracked: TrackedFrames, classes: Sequence[str]) -> Iterator[FrameResult]:
+def frame_results(
+    camera: str, tracked: TrackedFrames, classes: Sequence[str]
+) -> Iterator[FrameResult]:
     names = map(classes.__getitem__, tracked.classes)
     rows = zip(tracked.ids, names, tracked.scores, map(tuple, tracked.boxes), strict=True)
     tracks = map(Track._make, rows)

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from afss.config.settings import OutputConfig
-from afss.engine.system.files import write_atomically
 from afss.engine.errors import AfssError
+from afss.engine.system.files import write_atomically
 from afss.results.disk import append_whole, ends_with_newline, is_due_to_rotate, rotate
 from afss.results.formats import FORMATS
 from afss.results.frames import FrameResult

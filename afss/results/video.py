@@ -57,9 +57,7 @@ class AnnotatedVideo:
 
     def write(self, results: Sequence[FrameResult]) -> None:
         for result in results:
-            info, frame = next(
-                item for item in self._frames if item.info.number == result.frame
-            )
+            info, frame = next(item for item in self._frames if item.info.number == result.frame)
             stream = self._stream = self._stream or self._open(info, frame)
             size = stream.width, stream.height
             image = Picture.from_frame(frame, size, max(size)).bgr()
