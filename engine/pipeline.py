@@ -19,7 +19,7 @@ from afss.engine.overload.throttle import Throttle
 from afss.engine.records import Action, Decision, Evidence, Look, TrackedFrames, Tracks
 from afss.engine.stages.detecting import DetectReply, DetectRequest
 from afss.engine.stages.scheduling import ScheduleReply, ScheduleRequest, ScheduleState
-from afss.engine.stages.tracking import TrackReply, TrackRequest, TrackState
+from afss.engine.stages.tracking import TrackingState, TrackReply, TrackRequest
 from afss.engine.stages.warping import WarpReply, WarpRequest, WarpStep
 from afss.engine.tracking.smoother import FixedLagSmoother
 
@@ -53,7 +53,7 @@ class Checkpoint:
             cloudpickle.dumps(ScheduleState(camera.policy)),
             cloudpickle.dumps(camera.warper),
             cloudpickle.dumps(
-                TrackState(camera.tracker, FixedLagSmoother(camera.max_delay), last_id)
+                TrackingState(camera.tracker, FixedLagSmoother(camera.max_delay), last_id)
             ),
             frame=last_frame,
         )

@@ -27,7 +27,7 @@ from afss.engine.records import (
     Observation,
     TrackedFrames,
 )
-from afss.engine.stages.tracking import TrackRequest, TrackState, track
+from afss.engine.stages.tracking import TrackingState, TrackRequest, track
 from afss.engine.tracking.bytetrack import ByteTracker
 from afss.engine.tracking.smoother import FixedLagSmoother
 from tests.videos import picture_of
@@ -125,7 +125,7 @@ def test_only_the_anchor_counts(anchor, expected):
 
 def through_the_tracker(detections):
     """One FULL frame each tenth of a second, with a `(y of the feet, score)` or nothing."""
-    state, found = cloudpickle.dumps(TrackState(ByteTracker(), FixedLagSmoother(0.5), 100)), []
+    state, found = cloudpickle.dumps(TrackingState(ByteTracker(), FixedLagSmoother(0.5), 100)), []
     for number, item in enumerate(detections, 1):
         look = Look(Detections.empty(), np.array([[0, 0, *SIZE]]), number)
         if item:

@@ -80,7 +80,7 @@ class Retention:
         self._seconds = (config.keep_days or inf) * 86400
         self._bytes = (config.keep_gb or inf) * 1e9
         self._due = -inf if config.keep_days or config.keep_gb else inf
-        self._sizes_and_times: dict[Path, tuple[int, float]] = {}
+        self._measured: dict[Path, tuple[int, float]] = {}
         self._failure: str | None = None
         self._clock = WallClock()
 
@@ -91,8 +91,8 @@ class Retention:
         rotated = (f"*/{stem}-{_STAMP_PATTERN}*" for stem in _ROTATED)
         patterns = [*rotated, f"summary-{_STAMP_PATTERN}.json"]
         paths = [path for pattern in patterns for path in self._folder.glob(pattern)]
-        known, self._sizes_and_times, in_use = (
-            self._sizes_and_times,
+        known, self._measured, in_use = (
+            self._measured,
             {},
             f"snapshots-{hour_stamp()}",
         )
@@ -102,9 +102,7 @@ class Retention:
                 continue
             try:
                 # What is rotated no longer changes, and there may be a great many snapshots.
-                size, changed_at = self._sizes_and_times[path] = known.get(path) or _size_and_time(
-                    path
-                )
+                size, changed_at = self._measured[path] = known.get(path) or _size_and_time(path)
                 kept_bytes += size
                 if now - changed_at > self._seconds or kept_bytes > self._bytes:
                     remove(path)

@@ -14,7 +14,7 @@ from afss.engine.tracking.smoother import FixedLagSmoother
 
 
 @dataclass(slots=True)
-class TrackState:
+class TrackingState:
     tracker: Tracker
     smoother: FixedLagSmoother
     id_offset: int
@@ -41,7 +41,7 @@ class TrackReply(NamedTuple):
 
 
 def track(request: TrackRequest) -> TrackReply:
-    state: TrackState = pickle.loads(request.state)
+    state: TrackingState = pickle.loads(request.state)
     tracked, latest = TrackedFrames(), None
     for frame in request.frames:
         action, tracks = Action.SKIP, None
