@@ -13,12 +13,17 @@ import numpy as np
 
 from afss.engine.geometry import Array
 from afss.engine.video.files import open_file
-from afss.engine.video.sources import VIDEO_SUFFIXES
+from afss.engine.video.sources import VIDEO_SUFFIXES, files_in
+from afss.evaluation.labels import Labels, read_labels
+
+_SETS = json.loads(Path(__file__).with_name("sets.json").read_text())
 
 
 @dataclass(frozen=True)
 class Clip:
     path: Path
+    labels_folder: Path | None = None
+    """If its labels are not beside it."""
 
     @property
     def name(self) -> str:
@@ -27,8 +32,19 @@ class Clip:
     @property
     def truth(self) -> Path | None:
         """MOTChallenge ground truth, if the clip has any."""
-        path = self.path.with_suffix(".gt.txt")
+        path = (self.labels_folder or self.path.parent) / f"{self.name}.gt.txt"
         return path if path.exists() else None
+
+    @cached_property
+    def labels(self) -> Labels:
+        assert self.truth
+        return read_labels(self.truth)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """What to track in it."""
+        named = (group["classes"] for group in _SETS.values() if self.name in group["clips"])
+        return tuple(next(named, ["person"]))
 
     @cached_property
     def _header(self) -> tuple[list[bool], Fraction, tuple[int, int]]:
@@ -75,11 +91,19 @@ def find_sets(folder: Path) -> dict[str, ClipSet]:
     }
     labelled = tuple(clips.pop(name) for name in list(clips) if clips[name].truth)
     sets = [ClipSet("labelled", labelled, ("person",))]
-    for name, group in json.loads(Path(__file__).with_name("sets.json").read_text()).items():
+    for name, group in _SETS.items():
         members = tuple(clips.pop(clip) for clip in group["clips"] if clip in clips)
         sets.append(ClipSet(name, members, tuple(group["classes"])))
     sets.append(ClipSet("other", tuple(clips.values()), ("person", "car")))
     return {clip_set.name: clip_set for clip_set in sets if clip_set.clips}
+
+
+def labelled_clips(*folders: Path) -> dict[str, Clip]:
+    """Every clip that has labels in one of the folders, by name."""
+    folders = tuple(folder.absolute() for folder in folders if folder.is_dir())
+    videos = sorted(path for folder in folders for path in files_in(folder, VIDEO_SUFFIXES))
+    clips = (Clip(path, folder) for path in videos for folder in folders)
+    return {clip.name: clip for clip in clips if clip.truth}
 
 
 def looped(clip: Clip, seconds: float, work: Path) -> Path:

@@ -13,8 +13,8 @@ from afss.counts.store import LIVE_BUCKET_SECONDS, STORE_FILE, Amount, CountKey,
 from afss.demo.scenes import Scene, write_video
 from afss.engine.geometry import Array
 from afss.evaluation.accuracy import score
+from afss.evaluation.inputs import read_tracks
 from benchmarks.clips import Clip, looped
-from benchmarks.scoring import read_tracks
 
 _NEW_YEAR_2026 = 1_767_225_600
 

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from afss.engine.detectors.store import locate, prepare_model
+from afss.evaluation.inputs import read_tracks
 from benchmarks.clips import Clip
 from benchmarks.measure import add_common_arguments, measure, table, write_section
-from benchmarks.scoring import Scores, against_truth, mean_scores, passes, read_tracks
+from benchmarks.scoring import Scores, against_truth, mean_scores, passes
 
 _MODEL = "facebook/detr-resnet-50"
 _CLIPS = ("mot17-09", "tud-stadtmitte")

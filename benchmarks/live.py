@@ -18,11 +18,12 @@ import numpy as np
 from afss.bench.usage import ROLES, actors_of
 from afss.engine.geometry import Array
 from afss.engine.system.cores import usable_cores
+from afss.evaluation.inputs import read_tracks
 from benchmarks.clips import Clip, find_sets, variant
 from benchmarks.live_rig import CameraLog, Trial, cameras_on_air, run_trial
 from benchmarks.measure import add_common_arguments, add_section_choice, table, write_section
 from benchmarks.peers import STOCK, PeerRunner
-from benchmarks.scoring import against_truth, passes, read_tracks
+from benchmarks.scoring import against_truth, passes
 
 _FAULT_SECONDS = 30.0
 _SETTLED_SECONDS = 300.0

@@ -21,7 +21,7 @@ from afss.engine.capture.sampler import Sampler
 from afss.engine.detectors.model import Model
 from afss.engine.detectors.operations import gflops
 from afss.engine.detectors.runtime import read_graph
-from afss.engine.geometry import Array, Size, iou
+from afss.engine.geometry import Size
 from afss.engine.inline import inline_stages
 from afss.engine.interfaces import ReadsFeatureMaps
 from afss.engine.paper.feature_warp import read_features
@@ -29,16 +29,14 @@ from afss.engine.paper.head import head_of
 from afss.engine.pipeline import Checkpoint, Pipeline
 from afss.engine.records import Action
 from afss.engine.stages.detecting import DetectReply, DetectRequest
-from afss.engine.tracking.association import assign
 from afss.engine.video.files import open_recording
-from afss.evaluation.accuracy import MIN_OVERLAP, Accuracy, score, track_rows
-from afss.evaluation.mot import read_mot
+from afss.evaluation.accuracy import Accuracy, track_rows
+from afss.evaluation.labels import Labels, Role
 from afss.results.frames import FrameResult, frame_results
 from benchmarks.clips import Clip
 
 Result = TypeVar("Result")
 PAPER_GFLOPS = {Action.FULL: 165.7, Action.WARP: 3.5, Action.SKIP: 0.01}
-_DISTRACTOR_CLASSES = (2, 7, 8, 12)
 
 
 def timed(work: Callable[..., Result], *arguments: Any) -> tuple[Result, float]:
@@ -88,14 +86,7 @@ class Rig:
         )
         self._answers: dict[Any, tuple[DetectReply, float]] = {}
         self._gflops: tuple[float, float] | None = None
-        self._truth: Array | None = None
-        self._distractors = np.empty((0, 6))
-        if clip.truth:
-            columns = read_mot(clip.truth)
-            rows = columns[:, :6]
-            early = rows[:, 0] <= len(self._frames)
-            self._truth = rows[early & (columns[:, 6] == 1) & (columns[:, 7] == 1)]
-            self._distractors = rows[early & np.isin(columns[:, 7], _DISTRACTOR_CLASSES)]
+        self._labels = clip.labels.between(1, len(self._frames)) if clip.truth else None
 
     def run(self, settings: Mapping[str, Any], model: Model, detector: Any) -> Trial:
         """A clip without ground truth takes its first trial as the reference."""
@@ -155,16 +146,9 @@ class Rig:
         scores = [sample.seen.score for run in runs for sample in run.samples]
         trial = Trial(results, scores, seconds, total / len(results))
         tracks = track_rows(results)
-        self._truth = tracks if self._truth is None else self._truth
-        trial.accuracy = score(self._without_distractors(tracks, self._truth), self._truth)
+        # A clip without labels is scored against its first trial.
+        self._labels = self._labels or Labels(
+            np.insert(tracks, 6, Role.SCORED, 1), np.empty((0, 4))
+        )
+        trial.accuracy = self._labels.score(tracks)
         return trial
-
-    def _without_distractors(self, tracks: Array, truth: Array) -> Array:
-        """MOT17 counts neither for nor against a box on a reflection or a seated person."""
-        keep = np.ones(len(tracks), bool)
-        for frame in np.intersect1d(self._distractors[:, 0], tracks[:, 0]):
-            here = tracks[:, 0] == frame
-            real, ignored = (rows[rows[:, 0] == frame, 2:] for rows in (truth, self._distractors))
-            match = assign(iou(tracks[here, 2:], np.vstack([real, ignored])), MIN_OVERLAP)
-            keep[here] = match < len(real)
-        return tracks[keep]

@@ -21,19 +21,28 @@ from afss.engine.system import privacy
 from benchmarks.clips import Clip, digest
 
 _NO_TRACKS = np.empty((0, 5))
+# Ultralytics' own settings file for each, and what is changed in it.
+_TRACKERS: dict[str, tuple[str, dict[str, Any]]] = {
+    "ByteTrack": ("bytetrack.yaml", {}),
+    "TrackTrack": ("tracktrack.yaml", {}),
+    "BoT-SORT with appearance": ("botsort.yaml", {"with_reid": True}),
+}
 
 
 @dataclass(frozen=True)
 class Peer:
-    """Ultralytics `track` with ByteTrack, or its detector under Norfair if `norfair_hz` is set."""
+    """Ultralytics `track` with its `tracker`, or its detector under Norfair at `norfair_hz`."""
 
     int8: bool = False
     imgsz: int = 640
     vid_stride: int = 1
     norfair_hz: float | None = None
+    tracker: str = "ByteTrack"
 
     @property
     def family(self) -> str:
+        if self.tracker != "ByteTrack":
+            return f"Ultralytics {self.tracker}"
         return "Norfair" if self.norfair_hz else "Ultralytics INT8" if self.int8 else "Stock peer"
 
     @property
@@ -44,6 +53,7 @@ class Peer:
 
 
 STOCK = Peer()
+OTHER_TRACKERS = [Peer(tracker=name) for name in ("TrackTrack", "BoT-SORT with appearance")]
 TUNED = [
     *(Peer(True, size, stride) for size in (640, 448, 320) for stride in (1, 2, 3)),
     *(Peer(True, size, norfair_hz=hz) for size in (640, 448, 320) for hz in (5, 10)),
@@ -118,6 +128,14 @@ class PeerRunner:
             model.export(format="openvino", quantize=8, imgsz=shape, data=str(data), verbose=False)
         return export
 
+    def _tracker_settings(self, peer: Peer) -> str:
+        from ultralytics.utils import YAML
+        from ultralytics.utils.checks import check_yaml
+
+        name, changes = _TRACKERS[peer.tracker]
+        YAML.save(self._cache / name, YAML.load(check_yaml(name)) | changes)
+        return str(self._cache / name)
+
     def _frames(self, peer: Peer, clip: Clip, classes: tuple[str, ...]) -> Iterator[Array]:
         """For each frame, rows of `[id, x1, y1, x2, y2]`."""
         model, arguments = self.model(peer, clip.size)
@@ -126,10 +144,10 @@ class PeerRunner:
             period = max(1, round(clip.fps / peer.norfair_hz))
             yield from _norfair(model, arguments, _images(clip, period), period, clip.fps)
             return
-        held = _NO_TRACKS
+        held, tracker = _NO_TRACKS, self._tracker_settings(peer)
         for image in _images(clip, peer.vid_stride):
             if image is not None:
-                boxes = model.track(image, persist=True, tracker="bytetrack.yaml", **arguments)
+                boxes = model.track(image, persist=True, tracker=tracker, **arguments)
                 data = boxes[0].boxes.data.numpy()
                 held = data[:, [4, 0, 1, 2, 3]] if boxes[0].boxes.is_track else _NO_TRACKS
             yield held

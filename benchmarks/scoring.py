@@ -1,20 +1,15 @@
-"""Accuracy against ground truth, by TrackEval."""
+"""Scores clips and their loops, with the code of `afss eval`."""
 
-import tempfile
-from pathlib import Path
+from collections.abc import Sequence
 
 import numpy as np
 
 from afss.engine.geometry import Array
-from afss.evaluation.mot import read_mot
+from afss.evaluation.report import Footage, evaluate
 from benchmarks.clips import Clip
 
 Scores = dict[str, float]
-
-
-def read_tracks(path: Path) -> Array:
-    """A MOTChallenge file as rows of `[frame, id, x1, y1, x2, y2]`."""
-    return read_mot(path)[:, :6]
+TITLES = {"hota": "HOTA", "mota": "MOTA", "idf1": "IDF1", "count_error": "Count error"}
 
 
 def passes(tracks: Array, clip: Clip, frames: int) -> list[Array]:
@@ -26,42 +21,19 @@ def passes(tracks: Array, clip: Clip, frames: int) -> list[Array]:
     return whole
 
 
+def all_scores(tracks: Array, clip: Clip, first: int = 1, last: float = np.inf) -> Scores:
+    """What `afss eval` gives for these frames. What is unknown is NaN."""
+    tracks = tracks[(tracks[:, 0] >= first) & (tracks[:, 0] <= last)]
+    labels = clip.labels.between(first, min(last, clip.frames))
+    scores = evaluate(tracks, labels, Footage(clip.size, clip.fps, first))
+    return {name: np.nan if score is None else score for name, score in scores.items()}
+
+
 def against_truth(tracks: Array, clip: Clip, frames: float = np.inf) -> Scores:
-    """HOTA, MOTA and IDF1 in percent, over the first `frames`. Distractors count as in MOT17."""
-    import trackeval
-
-    assert clip.truth
-    frames, labels = int(min(frames, clip.frames)), clip.truth.read_text().splitlines(True)
-    tracks = tracks[tracks[:, 0] <= frames]
-    with tempfile.TemporaryDirectory() as folder:
-        early = (line for line in labels if line.strip() and float(line.split(",")[0]) <= frames)
-        (Path(folder) / "truth.txt").write_text("".join(early))
-        (Path(folder) / "run").mkdir()
-        rows = np.ones((len(tracks), 10)) * (0, 0, 0, 0, 0, 0, 1, -1, -1, -1)
-        rows[:, :2], rows[:, 2:4] = tracks[:, :2], tracks[:, 2:4] + 1
-        rows[:, 4:6] = tracks[:, 4:6] - tracks[:, 2:4]
-        np.savetxt(Path(folder) / "run" / "clip.txt", rows, "%.8g", ",")
-        dataset = trackeval.datasets.MotChallenge2DBox(
-            {
-                "GT_LOC_FORMAT": f"{folder}/truth.txt",
-                "TRACKERS_FOLDER": folder,
-                "TRACKERS_TO_EVAL": ["run"],
-                "TRACKER_SUB_FOLDER": "",
-                "SKIP_SPLIT_FOL": True,
-                "SEQ_INFO": {"clip": frames},
-                "PRINT_CONFIG": False,
-            }
-        )
-        data = dataset.get_preprocessed_seq_data(
-            dataset.get_raw_seq_data("run", "clip"), "pedestrian"
-        )
-    quiet = {"PRINT_CONFIG": False}
-    return {
-        "HOTA": 100 * float(trackeval.metrics.HOTA().eval_sequence(data)["HOTA"].mean()),
-        "MOTA": 100 * float(trackeval.metrics.CLEAR(quiet).eval_sequence(data)["MOTA"]),
-        "IDF1": 100 * float(trackeval.metrics.Identity(quiet).eval_sequence(data)["IDF1"]),
-    }
+    """The main scores in percent, by their titles, over the first `frames`."""
+    scores = all_scores(tracks, clip, last=frames)
+    return {title: scores[name] for name, title in TITLES.items()}
 
 
-def mean_scores(scores: list[Scores]) -> Scores:
+def mean_scores(scores: Sequence[Scores]) -> Scores:
     return {name: float(np.mean([score[name] for score in scores])) for name in scores[0]}

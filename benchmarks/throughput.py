@@ -12,6 +12,7 @@ import numpy as np
 from afss.engine.detectors.store import prepare_model
 from afss.engine.geometry import Array
 from afss.evaluation.agreement import found_tracks
+from afss.evaluation.inputs import read_tracks
 from afss.results.formats import read_results
 from benchmarks.clips import Clip, ClipSet, find_sets, looped, variant
 from benchmarks.measure import (
@@ -25,9 +26,9 @@ from benchmarks.measure import (
     table,
     write_section,
 )
-from benchmarks.peers import STOCK, TUNED, Peer, PeerRunner
+from benchmarks.peers import OTHER_TRACKERS, STOCK, TUNED, Peer, PeerRunner
 from benchmarks.plots import Point, plot_trade_off
-from benchmarks.scoring import Scores, against_truth, mean_scores, passes, read_tracks
+from benchmarks.scoring import Scores, against_truth, mean_scores, passes
 
 _PEER_SAMPLE_SECONDS = 3.0
 _HOTA_TOLERANCE = 2.0
@@ -82,7 +83,7 @@ class Bench:
         ours.append(self._ours("AFSS `--max-delay 0`", clips, {"max_delay": 0}))
         ours.append(self._ours("AFSS `full`", clips, {"preset": "full"}))
         fixed = [self._fixed(rate, clips) for rate in _FIXED_RATES]
-        peers = [self._peer(peer, clips, self._options.model) for peer in TUNED]
+        peers = [self._peer(peer, clips, self._options.model) for peer in (*OTHER_TRACKERS, *TUNED)]
         rows = [*ours, *fixed, *peers]
         points = [Point(r.name, r.family, 1000 / r.cost, r.scores["HOTA"]) for r in (stock, *rows)]
         plot_trade_off(points, self._options.figures / "throughput.png")

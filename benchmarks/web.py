@@ -21,7 +21,7 @@ from afss.bench.usage import TreeUsage
 from afss.demo.cameras import MODEL
 from afss.demo.scenes import SCENES, write_scene
 from afss.evaluation.accuracy import track_rows
-from afss.evaluation.mot import read_truth
+from afss.evaluation.labels import read_labels
 from afss.results.formats import read_results
 from benchmarks.measure import FIGURES, command_for, machine, table
 
@@ -90,7 +90,7 @@ def scored(reading: Reading, config: dict[str, Any], out: Path) -> Reading:
     """With the MOTA of the frames that arrived during it."""
     comparisons = []
     for name, camera in config["cameras"].items():
-        truth = read_truth(camera["source"].with_suffix(".gt.txt"))
+        truth = read_labels(camera["source"].with_suffix(".gt.txt")).truth
         every = read_results(out / name / "tracks.jsonl")
         results = [result for result in every if reading.start <= result.time < reading.end]
         frames = range(results[0].frame, results[-1].frame + 1)

@@ -1,7 +1,6 @@
 """HOTA and detector work on the labelled clips, against the committed table."""
 
 import json
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,6 @@ import pytest
 
 from benchmarks.clips import find_sets
 from benchmarks.scoring import against_truth
-from tests.support import require
 from tests.videos import outcomes_of, results_in
 
 TABLE = json.loads(Path(__file__).with_name("accuracy_gate.json").read_text())
@@ -19,7 +17,6 @@ HOTA_SLACK, PIXEL_SLACK = 2.5, 1.12
 
 @pytest.mark.parametrize("row", TABLE, ids=lambda row: str(row["settings"]))
 def test_accuracy_and_cost_hold(shared, row):
-    require(find_spec("trackeval"), "trackeval")
     model, scores, pixels = shared / "models" / "yolov8n.pt", [], []
     for clip in find_sets(shared / "clips")["labelled"].clips:
         outcomes = outcomes_of(clip.path, model, classes=["person"], **row["settings"])

@@ -4,12 +4,9 @@ import json
 import re
 
 import av
-import numpy as np
-import pytest
 
 from afss.config.cameras import plan_cameras
 from afss.demo.cameras import CAMERAS, MODEL, demo_config
-from afss.evaluation.accuracy import score
 from tests.support import ROOT, run_afss
 
 
@@ -41,15 +38,3 @@ def test_looping_scenes_are_live_cameras(tmp_path):
 
 def test_the_model_is_small():
     assert MODEL.stat().st_size <= 2_000_000
-
-
-def test_accuracy_counts_each_kind_of_error():
-    truth = np.array([[frame, 1, 0, 0, 10, 10] for frame in range(1, 11)], float)
-    tracks = truth[:9].copy()
-    tracks[:, 4] = 8
-    tracks[6:, 1] = 2
-    tracks = np.vstack([tracks, [11, 3, 50, 50, 60, 60]])
-    assert score(tracks, truth) == pytest.approx((0.7, 0.6, 0.8, 1, 1, 1))
-    assert score(tracks[:0], truth) == (0, 0, 0, 0, 10, 0)
-    assert score(tracks, truth[:0]) == (0, 0, 0, 10, 0, 0)
-    assert score(tracks[:0], truth[:0]).mota == 1

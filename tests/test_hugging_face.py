@@ -29,7 +29,7 @@ from afss.engine.geometry import iou, to_corners
 from afss.engine.records import Action, Decision, Detections, Observation, Region, Tracks
 from afss.engine.stages.detecting import DetectRequest, detect
 from afss.engine.video.files import open_recording
-from afss.evaluation.mot import read_truth
+from afss.evaluation.labels import read_labels
 from tests.support import free_port, require
 from tests.videos import picture_of
 
@@ -130,7 +130,7 @@ def test_the_real_detr_finds_people_with_no_torch_in_the_process(shared):
     picture = picture_of(decoded.frame.to_ndarray(format="bgr24"))
     request = DetectRequest([compose(picture, Decision(Action.FULL), model.sizes)], (0,))
     found = detect(request, model.load()).looks[0].detections
-    truth = read_truth(clip.with_suffix(".gt.txt"))
+    truth = read_labels(clip.with_suffix(".gt.txt")).truth
     people, sure = truth[truth[:, 0] == 1, 2:], found.boxes[found.scores > 0.4]
     assert (iou(people, sure).max(axis=1) > 0.5).mean() >= 0.75
     assert len(sure) <= len(people) + 3

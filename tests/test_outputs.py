@@ -14,7 +14,7 @@ import afss
 from afss.actors.cluster.connection import prune_logs
 from afss.config.cameras import plan_cameras
 from afss.config.loading import load_config
-from afss.evaluation.mot import read_truth
+from afss.evaluation.labels import read_labels
 from afss.results.folder import ResultsFolder
 from afss.results.formats import FORMATS
 from tests.support import program
@@ -84,7 +84,7 @@ def test_mot_text_reads_back_even_as_a_spreadsheet_saves_it(tmp_path):
     folder.write("gate", results(1, 2))
     path = tmp_path / "gate" / "tracks.txt"
     path.write_text(f"{path.read_text()}3,1,1,1,5,5,0,-1,-1,-1\n", "utf-8-sig", newline="\r\n")
-    assert read_truth(path).tolist() == [[1, 1, 1, 2, 3, 4], [2, 2, 1, 2, 3, 4]]
+    assert read_labels(path).truth.tolist() == [[1, 1, 1, 2, 3, 4], [2, 2, 1, 2, 3, 4]]
 
 
 def test_two_runs_cannot_share_a_folder(tmp_path):

@@ -35,7 +35,7 @@ from afss.engine.stages.detecting import DetectRequest, detect
 from afss.engine.video.files import open_recording
 from afss.engine.weights import load_weights, save_weights
 from afss.evaluation.accuracy import score, track_rows
-from afss.evaluation.mot import read_truth
+from afss.evaluation.labels import read_labels
 from afss.results.frames import frame_results
 from tests.support import DEMO_MODEL, run_afss
 from tests.videos import picture_of
@@ -289,7 +289,7 @@ def test_the_actors_run_the_method_and_agree_with_one_process(scene_videos, mode
     session = afss.track(video, preset="paper-balanced", model=DEMO_MODEL, policy=policy)
     results = list(session)
     assert {result.action for result in results} >= {Action.FULL, Action.WARP}
-    assert score(track_rows(results), read_truth(video.with_suffix(".gt.txt"))).mota > 0.85
+    assert score(track_rows(results), read_labels(video.with_suffix(".gt.txt")).truth).mota > 0.85
     camera = session.site.running["low"]
     runs = Sampler(camera, 640).batches(islice(open_recording(video).frames(), 50))
     outcomes = run_inline(camera, runs, detector, model.sizes)

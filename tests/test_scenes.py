@@ -7,7 +7,7 @@ import pytest
 
 from afss.demo.drawing import CLASSES, draw_background, draw_object
 from afss.demo.scenes import SCENES, Scene, write_scene, write_video
-from afss.evaluation.mot import read_truth
+from afss.evaluation.labels import read_labels
 
 
 def motion_scores(name, seconds):
@@ -89,7 +89,7 @@ def test_written_scene_is_camera_like_video_with_mot_truth(tmp_path):
     assert rows.shape == (90, 9) and (rows[:, 6:] == 1).all()
     assert rows[:2, :2].tolist() == [[1, 1], [1, 2]]
     assert rows[:2, 2:4] == pytest.approx(truth.boxes[:, :2] + 1, abs=0.01)
-    assert read_truth(labels)[:2, 2:] == pytest.approx(truth.boxes, abs=0.02)
+    assert read_labels(labels).truth[:2, 2:] == pytest.approx(truth.boxes, abs=0.02)
 
 
 @pytest.mark.parametrize("images", [[], [np.zeros((33, 32, 3), np.uint8)]])

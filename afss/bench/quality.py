@@ -8,6 +8,7 @@ import numpy as np
 from afss.engine.geometry import Array
 from afss.evaluation.accuracy import score
 from afss.evaluation.agreement import found_tracks
+from afss.evaluation.labels import Labels
 
 
 class Comparison(NamedTuple):
@@ -22,10 +23,15 @@ def unrolled(rows: Array, frames: Sequence[int], period: int, lead: int) -> Arra
     """The rows of one pass, at the given frames of a loop. Each pass has IDs of its own."""
     id_step = rows[:, 1].max(initial=0) + 1
     passes = range((min(frames) - 1) // period, (max(frames) - 1) // period + 1)
+    others = (0,) * (rows.shape[1] - 2)
     looped = np.concatenate(
-        [rows + np.array([n * period + lead, n * id_step, 0, 0, 0, 0]) for n in passes]
+        [np.add(rows, (n * period + lead, n * id_step, *others)) for n in passes]
     )
     return looped[np.isin(looped[:, 0], frames)]
+
+
+def with_truth(tracks: Array, labels: Labels) -> Comparison:
+    return Comparison(labels.scorable(tracks), labels.truth, fps=0)
 
 
 def agreement(comparisons: Sequence[Comparison]) -> float | None:

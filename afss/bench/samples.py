@@ -16,7 +16,6 @@ import av
 
 from afss.config.cameras import PlannedCamera
 from afss.engine.errors import SourceError, UsageError
-from afss.engine.geometry import Array
 from afss.engine.video.decoding import video_stream
 from afss.engine.video.files import open_file
 from afss.engine.video.sources import SourceKind
@@ -28,7 +27,7 @@ from afss.engine.video.streams.packets import (
     no_key_frame,
 )
 from afss.engine.video.streams.reader import reader_of
-from afss.evaluation.mot import read_truth
+from afss.evaluation.labels import Labels, read_labels
 
 MAX_CLIPS = 16
 MAX_CLIP_BYTES = 500_000_000
@@ -44,7 +43,7 @@ class CameraClip:
     seconds: float
     lead: int
     """Packets that the decoder takes before its first frame. A live camera numbers them too."""
-    truth: Array | None
+    labels: Labels | None
 
     @property
     def name(self) -> str:
@@ -85,7 +84,7 @@ def _sample(
     )
     if is_file and (beside := Path(source.address).with_suffix(".gt.txt")).exists():
         truth_file = truth_file or beside
-    truth = read_truth(truth_file) if truth_file else None
+    labels = read_labels(truth_file) if truth_file else None
     try:
         times, hidden = _copy(reader_of(source, False, threading.Event())(), path, seconds)
         if len(times) < 2:
@@ -99,11 +98,11 @@ def _sample(
             picture = f"{stream.width}x{stream.height} {stream.codec_context.name}"
     except (av.FFmpegError, OSError, HTTPException, ValueError, SourceError) as error:
         raise SourceError(f"cannot sample {source.label}: {explain(error)}") from None
-    if truth is not None:
+    if labels:
         # The copy shows the frames that an edit list hid.
-        truth[:, 0] += hidden
+        labels.rows[:, 0] += hidden
     description = f"{picture} at {len(times) / length:.3g} fps"
-    return CameraClip(plan, path, description, len(times), length, lead, truth)
+    return CameraClip(plan, path, description, len(times), length, lead, labels)
 
 
 def _copy(packets: Packets, path: Path, seconds: float) -> tuple[list[float], int]:

@@ -13,7 +13,7 @@ import numpy as np
 from afss.api import open_session
 from afss.bench.advice import Advice, Measured, Targets
 from afss.bench.capacity import Cost, Machine
-from afss.bench.quality import Comparison, agreement, mota, unrolled
+from afss.bench.quality import Comparison, agreement, mota, unrolled, with_truth
 from afss.bench.samples import CameraClip, record_clips
 from afss.bench.trial import Trial, run_live
 from afss.config.cameras import model_for, plan_cameras
@@ -24,6 +24,7 @@ from afss.engine.errors import UsageError
 from afss.engine.geometry import Array
 from afss.engine.records import Action
 from afss.evaluation.accuracy import track_rows
+from afss.evaluation.labels import Labels
 from afss.results.frames import FrameResult
 
 RTSP_CORES_PER_MEGABIT = 0.002
@@ -89,14 +90,14 @@ class _Study:
     ) -> None:
         self._config, self._samples, self._seconds = config, samples, seconds
         self._folder, self._say = folder, say
-        self._has_truth = all(sample.truth is not None for sample in samples)
+        self._has_truth = all(sample.labels for sample in samples)
         say("Detecting on every frame, for reference")
         self._reference = self._every_frame()
         self.full_mota = mota(
             [
-                Comparison(self._reference[s.name], s.truth[s.truth[:, 0] <= s.frames], 0)
+                with_truth(self._reference[s.name], s.labels.between(1, s.frames))
                 for s in samples
-                if self._has_truth and s.truth is not None
+                if self._has_truth and s.labels
             ]
         )
         say("Measuring the fixed cost")
@@ -107,7 +108,7 @@ class _Study:
         runs = [(group[name], rows) for group, t in trials for name, rows in t.results.items()]
         actions = [result.action for _, results in runs for result in results]
         on_reference = [_compared(s, results, self._reference[s.name]) for s, results in runs]
-        on_truth = [_compared(s, results, s.truth) for s, results in runs if s.truth is not None]
+        on_truth = [_labelled(s, results, s.labels) for s, results in runs if s.labels]
         return Measured(
             preset,
             self._cost([trial for _, trial in trials]),
@@ -196,3 +197,8 @@ def _compared(sample: CameraClip, results: Sequence[FrameResult], rows: Array) -
     # The frames that a decoder holds back are lost where the loop starts again.
     shown = rows[rows[:, 0] <= sample.frames - sample.lead]
     return Comparison(track_rows(results), unrolled(shown, frames, sample.frames, sample.lead), fps)
+
+
+def _labelled(sample: CameraClip, results: Sequence[FrameResult], labels: Labels) -> Comparison:
+    tracks, rows, _ = _compared(sample, results, labels.rows)
+    return with_truth(tracks, Labels(rows, labels.ignored))

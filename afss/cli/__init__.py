@@ -10,6 +10,7 @@ from afss.cli.bench import bench
 from afss.cli.check import check
 from afss.cli.counts import counts
 from afss.cli.demo import demo
+from afss.cli.eval import evaluate
 from afss.cli.run import run
 from afss.cli.train import train
 from afss.engine.errors import AfssError, UsageError, describe
@@ -46,6 +47,7 @@ def afss(
 
 for command in (demo, run, train, counts, check, bench):
     app.command()(command)
+app.command("eval")(evaluate)
 
 
 def _hide_secrets() -> None:

@@ -15,7 +15,7 @@ from afss.demo.cameras import CAMERAS
 from afss.demo.scenes import SCENES
 from afss.engine.geometry import Array, Size, to_centred
 from afss.evaluation.accuracy import score, track_rows
-from afss.evaluation.mot import read_truth
+from afss.evaluation.labels import read_labels
 from afss.results.folder import SUMMARY_FILE
 from afss.results.formats import read_results
 from afss.results.video import VIDEO_FILE
@@ -38,7 +38,7 @@ def print_report(results: Path, scenes: Path) -> None:
     maps = []
     for name, camera in done.items():
         tracks = track_rows(read_results(results / name / "tracks.jsonl"))
-        truth = read_truth(scenes / f"{name}.gt.txt")
+        truth = read_labels(scenes / f"{name}.gt.txt").truth
         accuracy = score(tracks, truth[truth[:, 0] <= camera["frames"]])
         counts = (str(len(np.unique(rows[:, 1]))) for rows in (truth, tracks))
         shares = f"{accuracy.mota:.1%}", f"{accuracy.idf1:.1%}"

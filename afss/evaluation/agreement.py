@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from afss.engine.geometry import Array, iou
+from afss.engine.geometry import Array
+from afss.evaluation.overlaps import MIN_OVERLAP, frame_overlaps
 
 MIN_TRACK_SECONDS = 1.0
 
@@ -13,10 +14,8 @@ def found_tracks(wanted: Array, boxes: Array, fps: float) -> tuple[int, int]:
     A track is found if a box covers it at IoU 0.5 in at least half of its frames.
     """
     covered = np.zeros(len(wanted), bool)
-    for frame in np.unique(wanted[:, 0]):
-        here = wanted[:, 0] == frame
-        overlap = iou(wanted[here, 2:], boxes[boxes[:, 0] == frame, 2:])
-        covered[here] = overlap.max(axis=1, initial=0) >= 0.5
+    for rows, _, overlap in frame_overlaps(wanted, boxes):
+        covered[rows] = overlap.max(axis=1) >= MIN_OVERLAP
     tracks = [covered[wanted[:, 1] == track] for track in np.unique(wanted[:, 1])]
     lasting = [track for track in tracks if len(track) >= MIN_TRACK_SECONDS * fps]
     return sum(track.mean() >= 0.5 for track in lasting), len(lasting)

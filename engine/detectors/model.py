@@ -69,21 +69,22 @@ def of_classes(found: Detections, classes: Classes) -> Detections:
     return found if classes is None else found[(found.classes[:, None] == classes).any(axis=1)]
 
 
+def plain_name(name: str) -> str:
+    """Classes are named in any letter case, with spaces or underscores."""
+    return name.strip().casefold().replace("_", " ")
+
+
 def class_indices(wanted: Sequence[str], known: Sequence[str]) -> tuple[int, ...]:
-    """Classes are named in any letter case, with spaces or underscores, or given by number."""
-
-    def plain(name: str) -> str:
-        return name.strip().casefold().replace("_", " ")
-
-    names = [plain(name) for name in known]
+    """Classes are given by name or by number."""
+    names = [plain_name(name) for name in known]
     indices: set[int] = set()
     for name in wanted:
-        if plain(name) in names:
-            indices.update(index for index, other in enumerate(names) if other == plain(name))
+        if plain_name(name) in names:
+            indices.update(index for index, other in enumerate(names) if other == plain_name(name))
         elif name.isdecimal() and int(name) < len(known):
             indices.add(int(name))
         else:
-            near = get_close_matches(plain(name), known, n=1)
+            near = get_close_matches(plain_name(name), known, n=1)
             listed = ", ".join(known[:12]) + (", ..." if len(known) > 12 else "")
             hint = f"did you mean {near[0]!r}?" if near else f"it knows {listed}"
             raise UsageError(f"the model has no class {name!r}; {hint}")
