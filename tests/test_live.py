@@ -161,7 +161,9 @@ def test_a_lost_key_frame_is_no_empty_scene_and_no_reason_to_reconnect(site):
 
 def test_the_password_is_in_no_log_and_no_result(site):
     raylet = next(child for child in site.process.children() if child.name() == "raylet")
-    ray_folder = Path(raylet.environ()["HOME"])
+    ray_folder = next(
+        Path(word.partition("=")[2]) for word in raylet.cmdline() if word.startswith("--temp_dir=")
+    )
     files = [path for top in (ray_folder, site.out) for path in top.rglob("*") if path.is_file()]
     assert any("raylet" in path.name for path in files)
     files += [Path(f"/proc/{p.pid}/cmdline") for p in (site.process, *site.process.children())]

@@ -115,7 +115,7 @@ def test_a_slow_loop_gets_late_frames_dropped_and_costs_no_counts(demo_model, sc
 
 def test_a_slow_loop_takes_cameras_in_turn_and_loses_no_frame_of_a_recording(monkeypatch):
     monkeypatch.setattr("afss.run.output_queue._STALE_SECONDS", -1)
-    outputs = OutputQueue()
+    outputs = OutputQueue(wants_results=True, wants_events=lambda: True)
     for name, is_live in [("file", False), ("busy", True), ("calm", True)]:
         status = CameraStatus(name, name, is_live, CameraHealth(is_live, 0))
         results = [afss.FrameResult(name, n, 0, afss.Action.SKIP, ()) for n in range(2000)]

@@ -17,9 +17,9 @@ from tests.support import ROOT
 
 ACTOR = """
 import logging, os, pathlib, sys
-from afss.actors.logs.forwarder import Forwarder
+from afss.actors.logs.forwarder import LogForwarder
 
-forwarder = Forwarder(pathlib.Path(sys.argv[1]))
+forwarder = LogForwarder(pathlib.Path(sys.argv[1]))
 forwarder.redirect({levels})
 """
 

@@ -276,7 +276,7 @@ def test_presets_are_pinned_to_the_paper(preset):
 
 def test_the_learned_parts_and_the_feature_warp_import_no_torch():
     code = (
-        "import sys; from afss.engine.components import build; from afss.engine.estimators import "
+        "import sys; from afss.engine.components import build; from afss.engine.paper import "
         "cnn; cnn.shipped_weights(); build('policy', 'mlp'); build('warper', 'phase'); "
         "sys.exit('torch' in sys.modules)"
     )

@@ -67,7 +67,9 @@ def test_its_service_goes_on_with_its_policies_totals_numbers_and_queue(site, mo
         for direction, by_class in earlier[name]["lines"]["middle"].items():
             new = [e.class_name for e in heard if (e.camera, e.direction) == (name, direction)]
             assert camera["lines"]["middle"][direction] == Counter(by_class) + Counter(new)
-        records = read_lines(site / "live" / name / "tracks.jsonl")
+        # The stored files are old enough to be rotated. Those names sort before the current one.
+        files = sorted((site / "live" / name).glob("tracks*.jsonl"))
+        records = [record for path in files for record in read_lines(path)]
         kept, added = records[: len(old[name])], records[len(old[name]) :]
         assert kept == old[name] and added[0]["frame"] > kept[-1]["frame"]
         old_ids, new_ids = ({t["id"] for r in part for t in r["tracks"]} for part in (kept, added))

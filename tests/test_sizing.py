@@ -62,7 +62,7 @@ def test_capacity_is_the_tightest_bound(box, expected):
 
 
 @pytest.mark.parametrize(
-    ("wishes", "expected"),
+    ("targets", "expected"),
     [
         (Targets(), "balanced"),
         (Targets(60), "fast"),
@@ -71,7 +71,7 @@ def test_capacity_is_the_tightest_bound(box, expected):
         (Targets(99), None),
     ],
 )
-def test_the_cheapest_preset_that_meets_the_wishes_is_recommended(targets, expected):
+def test_the_cheapest_preset_that_meets_the_targets_is_recommended(targets, expected):
     best = advice_for(targets).recommended
     assert (best and best.preset) == expected
 

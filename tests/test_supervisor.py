@@ -62,7 +62,7 @@ def test_a_live_camera_that_fails_before_its_first_result_is_tried_again(
 
 
 def test_a_live_camera_that_can_never_work_is_tried_ever_more_rarely(scene_videos):
-    (camera,) = afss.track(scene_videos["low"], loop=True, detector=Waits()).running.values()
+    (camera,) = afss.track(scene_videos["low"], loop=True, detector=Waits()).site.running.values()
     kept, waits = assignment.CameraAssignment(camera, Checkpoint.initial(camera), last_id=0), []
     for _ in range(9):
         before = time.monotonic()

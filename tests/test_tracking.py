@@ -1,4 +1,4 @@
-"""The tracker and smoother on scripted detections. T2 to T6 are faults of similar systems."""
+"""The tracker and smoother on scripted detections."""
 
 import pickle
 
@@ -191,7 +191,9 @@ def test_the_filter_equals_the_textbook_8_state_one(steps):
     for step in steps:
         transition = np.eye(8) + step * np.eye(8, k=4)
         noise = state[2] * state[3] * step
-        kick = np.diag(np.append(np.zeros(4), kalman.ACCELERATION**2 * noise * tracks["agility"]))
+        kick = np.diag(
+            np.append(np.zeros(4), kalman.ACCELERATION**2 * noise * tracks["noise_scale"])
+        )
         drift = np.diag(np.append(kalman.POSITION_DRIFT**2 * noise, np.zeros(4)))
         state, covariance = (
             transition @ state,

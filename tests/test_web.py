@@ -388,14 +388,20 @@ def test_a_token_guards_a_run_whose_first_change_makes_its_config(
 def test_a_read_only_server_with_no_frames_is_down(demo_model):
     web = {"enabled": True, "port": free_port(), "read_only": True}
     session = afss.track(model=demo_model, web=web)
-    with serving(session), httpx.Client(base_url=session.config.web.url) as api:
+    with (
+        serving(session.site, session.controls),
+        httpx.Client(base_url=session.config.web.url) as api,
+    ):
         assert api.get("/healthz").status_code == 503
         assert "read_only" in api.delete("/api/cameras/any").json()["detail"]
 
 
 def test_a_reader_that_leaves_gives_its_stream_back(demo_model):
     session = afss.track(model=demo_model, web={"enabled": True, "port": free_port()})
-    with serving(session), httpx.Client(base_url=session.config.web.url) as api:
+    with (
+        serving(session.site, session.controls),
+        httpx.Client(base_url=session.config.web.url) as api,
+    ):
 
         def status():
             with api.stream("GET", "/api/events/stream") as reply:

@@ -119,11 +119,17 @@ class Cluster:
     def is_private(self) -> bool:
         return self._logs is not None
 
-    def check(self) -> None:
-        """Raise if the private Ray has died. Also keeps its logs few."""
+    def dead_daemon(self) -> str | None:
+        """The name of a process of the private Ray that has ended."""
         for daemon in self._daemons:
             if not daemon.is_running() or daemon.status() == psutil.STATUS_ZOMBIE:
-                raise AfssError(f"Ray died: its {daemon.info['name']} process ended")
+                return str(daemon.info["name"])
+        return None
+
+    def check(self) -> None:
+        """Raise if the private Ray has died. Also keeps its logs few."""
+        if name := self.dead_daemon():
+            raise AfssError(f"Ray died: its {name} process ended")
         if self._logs and time.monotonic() - self._tidied_at > _TIDY_SECONDS:
             self._tidied_at = time.monotonic()
             prune_logs(self._logs)

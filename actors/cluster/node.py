@@ -175,6 +175,8 @@ class NodeActors:
         members: list[CaptureHandle | StageHandle] = [*self.captures, *shared, *trackers]
         for member in members:
             ray.kill(member.actor)
+
+    def release_cpus(self) -> None:
         release_cpus(self._cpus)
 
     def _stage(

@@ -34,7 +34,8 @@ def private_daemons(environment: Mapping[str, str]) -> Iterator[None]:
 
     def launch(command: list[str], env: Mapping[str, str], **options: Any) -> Any:
         if any(word.endswith(_IDLE_DAEMONS) for word in command[:3]):
-            command = ["true"]
+            (stand_in := subprocess.Popen(["true"])).wait()
+            return stand_in
         return subprocess.Popen(command, env={**env, **environment}, process_group=0, **options)
 
     with (

@@ -117,6 +117,9 @@ class Supervisor:
                 with suppress(RayError):
                     self._logs.show(pickle.loads(ray.get(capture.pending, timeout=0))[1])
             node_actors.shut_down()
+            # The call would wait for a dead Ray until Ray ends this process.
+            if not self._cluster.dead_daemon():
+                node_actors.release_cpus()
         self._logs.sum_up()
 
     def _collect(self, node_actors: NodeActors, capture: CaptureHandle) -> None:
@@ -189,6 +192,7 @@ class Supervisor:
             for capture in list(node_actors.captures):
                 self._replace(node_actors, capture, "was lost with its Ray node")
             node_actors.shut_down()
+            node_actors.release_cpus()
 
     def _place_cameras(self) -> None:
         assignments = list(self._assignments.values())
