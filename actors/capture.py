@@ -23,7 +23,7 @@ from afss.engine.capture.feed import FeedItem, FeedStatus
 from afss.engine.capture.live import live_feed
 from afss.engine.capture.recorded import recorded_feed
 from afss.engine.capture.sampler import Sampler
-from afss.engine.detectors.canvas import InputSizes
+from afss.engine.detectors.input_sizes import InputSizes
 from afss.engine.errors import describe
 from afss.engine.overload.throttle import ProcessThrottle, Throttle
 from afss.engine.pipeline import Checkpoint, Pipeline, Stages

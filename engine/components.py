@@ -36,7 +36,7 @@ BUILT_IN = {
         "dense": "afss.engine.paper.feature_warp:DenseWarper",
         "none": "afss.engine.warpers.still:NoWarper",
     },
-    "tracker": {"bytetrack": "afss.engine.tracking.bytetrack:ByteTracker"},
+    "tracker": {"bytetrack": "afss.engine.tracking.options:built_in_tracker"},
 }
 
 

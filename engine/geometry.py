@@ -9,6 +9,8 @@ Array = NDArray[Any]
 Size = tuple[int, int]
 """Width and height in pixels."""
 
+# Of the picture's long side. A detector's box stops a little short of an edge that cuts it.
+_EDGE_SHARE = 0.015
 _TO_CENTRED = np.array([[0.5, 0, -1, 0], [0, 0.5, 0, -1], [0.5, 0, 1, 0], [0, 0.5, 0, 1]])
 _TO_CORNERS = np.linalg.inv(_TO_CENTRED)
 
@@ -58,6 +60,12 @@ def iou(first: Array, second: Array) -> Array:
 def share_inside(boxes: Array, regions: Array) -> Array:
     """For each box, the largest share of its area that one region holds."""
     return intersections(boxes, regions).max(axis=1, initial=0) / (areas(boxes) + 1e-9)
+
+
+def sides_at_edge(boxes: Array, size: Size) -> Array:
+    """For each side of each box, whether it reaches the picture's edge."""
+    margin = _EDGE_SHARE * max(size)
+    return boxes * (-1, -1, 1, 1) > (-margin, -margin, size[0] - margin, size[1] - margin)
 
 
 def whole_frame(size: Size) -> Array:

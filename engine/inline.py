@@ -5,7 +5,7 @@ from functools import partial
 
 from afss.engine.camera import Camera
 from afss.engine.capture.batch import FrameBatch
-from afss.engine.detectors.canvas import InputSizes
+from afss.engine.detectors.input_sizes import InputSizes
 from afss.engine.interfaces import Detector
 from afss.engine.pipeline import BatchOutcome, Checkpoint, Pipeline, Stages
 from afss.engine.stages.detecting import detect

@@ -7,8 +7,18 @@ batches of frames, so their state must be small and picklable. Time is passed in
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
+from afss.engine.counting.layout import Layout
 from afss.engine.geometry import Array
-from afss.engine.records import Decision, Detections, Evidence, Look, Motion, Observation, Tracks
+from afss.engine.records import (
+    Decision,
+    Detections,
+    Evidence,
+    Look,
+    Motion,
+    Observation,
+    PassRecord,
+    Tracks,
+)
 
 if TYPE_CHECKING:
     from afss.engine.detectors.canvas import Canvas
@@ -72,6 +82,14 @@ class AdaptsToDelay(Protocol):
 
     def for_delay(self, max_delay: float) -> Policy:
         """The policy to use for a camera whose results may wait this many seconds."""
+
+
+@runtime_checkable
+class LearnsFromPasses(Protocol):
+    """For a policy."""
+
+    def begin_batch(self, passes: Sequence[PassRecord], layout: Layout) -> None:
+        """Called before each frame batch, with the last one's passes and the shapes in force."""
 
 
 @runtime_checkable

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from math import inf
 from typing import NamedTuple
 
@@ -10,13 +11,16 @@ import cloudpickle
 from afss.engine.camera import Camera
 from afss.engine.capture.batch import FrameBatch
 from afss.engine.capture.snapshots import Preview, SnapshotBuffer
+from afss.engine.counting.exclusion import permitted
 from afss.engine.counting.layout import CountUpdate
 from afss.engine.coverage import CoverageState, marked
-from afss.engine.detectors.canvas import InputSizes, compose
+from afss.engine.detectors.canvas import compose
+from afss.engine.detectors.input_sizes import InputSizes
+from afss.engine.detectors.merging import merged
 from afss.engine.estimators.masks import masked
 from afss.engine.interfaces import ReadsFeatureMaps
 from afss.engine.overload.throttle import Throttle
-from afss.engine.records import Action, Decision, Evidence, Look, TrackedFrames, Tracks
+from afss.engine.records import Action, Decision, Evidence, Look, PassRecord, TrackedFrames, Tracks
 from afss.engine.stages.detecting import DetectReply, DetectRequest
 from afss.engine.stages.scheduling import ScheduleReply, ScheduleRequest, ScheduleState
 from afss.engine.stages.tracking import TrackingState, TrackReply, TrackRequest
@@ -41,6 +45,8 @@ class Checkpoint:
     warp_state: bytes
     track_state: bytes
     tracks: Tracks | None = None
+    passes: tuple[PassRecord, ...] = ()
+    """Those of the last batch that had samples."""
     next_tag: int = 0
     frame: int = 0
     time: float = -inf
@@ -89,7 +95,9 @@ class Pipeline:
         self._throttle, self._warp_side = throttle, camera.warp_side
         warper = camera.warper
         self._read_features = warper.read_features if isinstance(warper, ReadsFeatureMaps) else None
-        self.camera, self._sizes, self._stages = camera, sizes, stages
+        # Feature maps are of one input, so such a warper's passes must fit in one.
+        self._sizes = replace(sizes, larger=()) if self._read_features else sizes
+        self.camera, self._stages = camera, stages
         self.is_watched = False
         """Whether someone wants previews."""
         self._snapshots = SnapshotBuffer()
@@ -144,13 +152,15 @@ class Pipeline:
         self._snapshots.forget(outcome.tracked)
 
     def _schedule(self, batch: FrameBatch, outcome: BatchOutcome) -> list[Decision]:
-        before, masks = outcome.checkpoint, self.camera.layout.masks
-        observations = [masked(sample.seen, masks) for sample in batch.samples]
+        before, layout = outcome.checkpoint, self.camera.layout
+        observations = [masked(sample.seen, layout.ignored_change) for sample in batch.samples]
         load = self._throttle.report() if self._throttle else None
         schedule = self._stages.schedule(
-            ScheduleRequest(before.schedule_state, observations, before.tracks, load)
+            ScheduleRequest(
+                before.schedule_state, observations, before.tracks, load, before.passes, layout
+            )
         )
-        outcome.checkpoint = replace(before, schedule_state=schedule.state)
+        outcome.checkpoint = replace(before, schedule_state=schedule.state, passes=())
         if self._throttle and (allowance := schedule.allowance):
             self._throttle.obey(allowance)
             outcome.price, outcome.is_starved = allowance.price, allowance.is_starved
@@ -163,24 +173,28 @@ class Pipeline:
     def _detect(
         self, batch: FrameBatch, decisions: list[Decision], outcome: BatchOutcome
     ) -> dict[int, Look]:
-        canvases = {
-            sample.number: compose(sample.picture, decision, self._sizes)
+        inputs = [
+            (sample, compose(sample.picture, decision, self._sizes))
             for sample, decision in zip(batch.samples, decisions, strict=True)
             if decision.action is Action.FULL
-        }
+        ]
+        canvases = [canvas for _, each in inputs for canvas in each]
         if not canvases:
             return {}
         reply = self._stages.detect(
-            DetectRequest(list(canvases.values()), self.camera.classes, self._read_features)
+            DetectRequest(canvases, self.camera.classes, self._read_features)
         )
-        looks = {number: look for number, look in zip(canvases, reply.looks, strict=True) if look}
+        looks, passes, replies = {}, [], iter(reply.looks)
         next_tag = outcome.checkpoint.next_tag
-        for look in looks.values():
-            look.first_tag = next_tag
-            next_tag += len(look.detections)
-        outcome.checkpoint = replace(outcome.checkpoint, next_tag=next_tag)
+        for sample, each in inputs:
+            if look := merged(list(islice(replies, len(each)))):
+                found = permitted(look.detections, self.camera.layout, sample.seen.size)
+                looks[sample.number] = replace(look, detections=found, first_tag=next_tag)
+                passes.append(PassRecord(sample.seen.time, look.regions, found.boxes, found.scores))
+                next_tag += len(found)
+        outcome.checkpoint = replace(outcome.checkpoint, next_tag=next_tag, passes=tuple(passes))
         outcome.passes, outcome.detector_error = len(looks), reply.error
-        outcome.detector_pixels = sum(canvas.area for canvas in canvases.values())
+        outcome.detector_pixels = sum(canvas.area for canvas in canvases)
         outcome.detector_seconds = reply.seconds
         return looks
 
@@ -194,7 +208,7 @@ class Pipeline:
         before = outcome.checkpoint
         steps = {
             sample.number: WarpStep(
-                sample.picture.luma(self._warp_side), sample.seen, looks.get(sample.number)
+                sample.picture.overview(self._warp_side), sample.seen, looks.get(sample.number)
             )
             for sample, decision in zip(batch.samples, decisions, strict=True)
             if decision.action is not Action.SKIP

@@ -1,5 +1,6 @@
 """What flows between the parts of the engine. Boxes are in pixels of the displayed picture."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from math import inf
@@ -84,6 +85,8 @@ class Decision:
     """The zoom of a pass over the whole picture. The model's input size caps it."""
     need: float | None = None
     """Passes a second that the camera wants. A policy that gives it must heed the price."""
+    max_zoom: float = 0.0
+    """Lifts that cap, for regions too, if the model allows. A pass may then take several inputs."""
 
 
 @dataclass(slots=True)
@@ -100,6 +103,15 @@ class Detections:
     @classmethod
     def empty(cls) -> "Detections":
         return cls(np.empty((0, 4)), np.empty(0), np.empty(0, np.intp))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Detections"]) -> "Detections":
+        """Of parts that all have their appearance, unless they are empty."""
+        rows = [(p.boxes, p.scores, p.classes, p.appearance) for p in parts if len(p)]
+        return cls(*map(np.concatenate, zip(*rows, strict=True))) if rows else cls.empty()
+
+    def strongest(self, count: int) -> "Detections":
+        return self if len(self) <= count else self[np.argsort(-self.scores, kind="stable")[:count]]
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -123,6 +135,15 @@ class Look:
     @property
     def tags(self) -> Array:
         return np.arange(self.first_tag, self.first_tag + len(self.detections))
+
+
+class PassRecord(NamedTuple):
+    """What a detection pass covered and found."""
+
+    time: float
+    regions: Array
+    boxes: Array
+    scores: Array
 
 
 @dataclass(slots=True)
@@ -149,6 +170,23 @@ class Evidence:
 
 
 @dataclass(slots=True)
+class Revision:
+    """What a detection pass says about the past, with a row for each track that it saw."""
+
+    ids: Array
+    gains: Array
+    """Rauch, Tung and Striebel's, from the position and velocity now to those at the last sighting,
+    for each of `[cx, cy, width, height]`."""
+    surprises: Array
+    """How far that position and velocity are from where the last sighting pointed."""
+    was_hidden: Array
+    """Its path since then is unknown, and a straight one is the best guess."""
+    mean_velocities: Array
+    joined: dict[int, int] = field(default_factory=dict)
+    """Young tracks that turned out to continue lost ones, and the IDs that they took."""
+
+
+@dataclass(slots=True)
 class Tracks:
     """A tracker's belief at one time: parallel arrays, one row per track, by rising ID.
 
@@ -170,6 +208,7 @@ class Tracks:
     """How far this frame's detection moved the box from where it was expected."""
     doubt: Array
     """From 0 to 1: how much a detection would help. 1 asks for one even if nothing moves."""
+    revision: Revision | None = None
 
     @classmethod
     def of(
@@ -195,8 +234,12 @@ class Tracks:
     @classmethod
     def none(cls, seen: Observation) -> "Tracks":
         """The belief from before the first frame."""
+        return replace(cls.empty(seen), time=seen.time - 1)
+
+    @classmethod
+    def empty(cls, seen: Observation) -> "Tracks":
         nothing = np.empty(0)
-        return replace(cls.of(seen, nothing, nothing, nothing, nothing), time=seen.time - 1)
+        return cls.of(seen, nothing, nothing, nothing, nothing)
 
     def __len__(self) -> int:
         return len(self.ids)

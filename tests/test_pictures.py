@@ -4,7 +4,8 @@ import cv2
 import numpy as np
 import pytest
 
-from afss.engine.detectors.canvas import InputSizes, compose
+from afss.engine.detectors.canvas import compose
+from afss.engine.detectors.input_sizes import InputSizes
 from afss.engine.records import Action, Decision
 from afss.engine.video.files import open_recording
 from afss.engine.video.picture import Picture

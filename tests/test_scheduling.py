@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from afss.engine.detectors.canvas import LADDER, Canvas, InputSizes, compose, lay_out
+from afss.engine.detectors.canvas import Canvas, compose, lay_out
+from afss.engine.detectors.input_sizes import LADDER, InputSizes
 from afss.engine.geometry import intersections, share_inside
 from afss.engine.overload.budget import FLOOR_SECONDS, Budget
 from afss.engine.overload.load import LoadReport

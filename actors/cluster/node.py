@@ -28,7 +28,7 @@ from afss.actors.transport.client import StageHandle
 from afss.actors.transport.clock import AwakeClock
 from afss.actors.transport.watchdog import FREEZE_SECONDS, LOAD_SECONDS
 from afss.actors.warp import WarpActor
-from afss.engine.detectors.canvas import InputSizes
+from afss.engine.detectors.input_sizes import InputSizes
 
 # The rest of the cores goes to decoding and tracking.
 _DETECTOR_SHARE = 0.6

@@ -12,7 +12,7 @@ from typing import TypeVar
 import orjson
 
 from afss.engine.camera import Camera
-from afss.engine.counting.layout import Layout, Shape
+from afss.engine.counting.layout import Shape
 from afss.engine.video.sources import Source
 
 Wanted = TypeVar("Wanted")
@@ -166,7 +166,7 @@ class Registry:
             return tuple(shape._replace(id=next(ids)) for shape in shapes)
 
         lines, zones = identified("line", layout.lines), identified("zone", layout.zones)
-        return replace(camera, layout=Layout(lines, zones, layout.masks, layout.anchor))
+        return replace(camera, layout=layout._replace(lines=lines, zones=zones))
 
     def _register(self, camera: Camera) -> CameraRecord:
         source, newest = camera.source, next(reversed(self._cameras.values()), None)

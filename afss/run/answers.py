@@ -56,7 +56,7 @@ class Answers:
         self._classes = classes
         self._cameras = {camera.name: _CameraEntry(camera, health) for camera, health in cameras}
         self._ids = map(f"{secrets.token_hex(8)}-{{}}".format, count(1))
-        self.files = config.output.dir and EventFiles(config.output.dir, config.output)
+        self.files = EventFiles(config.output.dir, config.output) if config.output.dir else None
         self.dispatcher = EventDispatcher(config)
         self._started: list[Outbox] = []
         self.lost_events = 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
+from math import prod
 
 from afss.engine.camera import Camera
 from afss.engine.capture import freezing
@@ -15,6 +16,8 @@ from afss.engine.video.picture import Picture
 BATCH_SECONDS = 1.0
 _LONGEST_BATCH_SECONDS = 1.5
 MAX_BATCH_SAMPLES = 30
+# Samples hold on to their decoded frames. This is 150 MB of them.
+_MAX_BATCH_PIXELS = 100_000_000
 # Keeps a stream whose clock is far too slow from going unwatched.
 MAX_FRAMES_PER_SAMPLE = 15
 
@@ -62,7 +65,7 @@ class Sampler:
         # The last sample fills the edges, which would otherwise change on every frame.
         picture = picture.moved(-info.shake[0], -info.shake[1], self._stabilised)
         # Made first, so that the estimator's smaller images are made from it.
-        picture.luma(self._warp_side)
+        picture.overview(self._warp_side)
         seen = self._estimator.observe(picture, info.time)
         if seen.shift != (0, 0):
             self._stabiliser.lock_on(picture, info.time)
@@ -77,6 +80,7 @@ class Sampler:
                 if batch.frames and (
                     decoded.info.time - batch.frames[0].time >= self._batch_seconds
                     or len(batch.samples) >= MAX_BATCH_SAMPLES
+                    or len(batch.samples) * prod(decoded.info.size) >= _MAX_BATCH_PIXELS
                 ):
                     yield batch
                     batch = FrameBatch()

@@ -18,12 +18,27 @@ class Shape(NamedTuple):
     """Whose counts it adds to. It outlasts a move or a new name, and is never used again."""
 
 
+class SizeLimit(NamedTuple):
+    class_index: int
+    least: float
+    greatest: float
+    """Both are shares of the picture's area."""
+
+
 class Layout(NamedTuple):
     lines: tuple[Shape, ...] = ()
     zones: tuple[Shape, ...] = ()
     masks: tuple[Shape, ...] = ()
     anchor: Literal["bottom", "centre"] = "bottom"
     """The one point of a box that crosses lines and stands in zones."""
+    excluded: tuple[Shape, ...] = ()
+    """Areas in which objects are ignored."""
+    size_limits: tuple[SizeLimit, ...] = ()
+
+    @property
+    def ignored_change(self) -> tuple[Shape, ...]:
+        """Where change is no reason to run the detector."""
+        return self.masks + tuple(shape for shape in self.excluded if shape.classes is None)
 
 
 @dataclass(slots=True)

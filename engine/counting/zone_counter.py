@@ -10,6 +10,7 @@ import numpy as np
 
 from afss.engine.counting.boundaries import Boundaries, boundaries_of
 from afss.engine.counting.layout import CountUpdate, Layout, Point, TrackEvent, TrackEventType
+from afss.engine.geometry import sides_at_edge
 from afss.engine.records import Coverage, FrameInfo, TrackedFrames
 
 MARGIN = 1 / 8
@@ -17,7 +18,10 @@ MARGIN = 1 / 8
 LOST_SECONDS = 3.0
 IN_VIEW_SECONDS = 1.0
 OPENING_SECONDS = 2.0
-"""An object that is first seen this soon after the start, or an outage, was there already."""
+"""An object that is first seen this soon after the start, or an outage, was there already,
+unless it comes in over the picture's edge."""
+# How far it must then move, in sizes of its box. A parked car may just be detected late.
+_WALKING_SIZES = 0.25
 _BLIND = (Coverage.FROZEN, Coverage.UNDETECTED)
 
 
@@ -32,6 +36,9 @@ class _CountedTrack:
     """Until when the tracker may still bring it back."""
     is_cut_off: bool = False
     """The picture went while it was in view, so whether it left is unknown."""
+    first_box: list[float] = field(default_factory=list)
+    may_be_walking_in: bool = False
+    """It appeared at the picture's edge while the counter opened, and has yet to move."""
     point: Point = (0.0, 0.0)
     sides: int = 0
     """The shapes that its anchor is inside."""
@@ -44,6 +51,9 @@ class _CountedTrack:
 
     def did(self, kind: TrackEventType, track_id: int, **details: Any) -> TrackEvent:
         return TrackEvent(kind, self.frame, track_id, self.class_index, self.box, **details)
+
+    def walked_in(self, track_id: int) -> list[TrackEvent]:
+        return [self.did("zone_entry", track_id, shape=zone) for zone in self.stays]
 
     def leave(self, zone: str, track_id: int) -> TrackEvent:
         since, class_index = self.stays.pop(zone)
@@ -60,7 +70,13 @@ class ZoneCounter:
         self._tracks: dict[int, _CountedTrack] = {}
         self._keys: list[int] = []
         self._time = self._opened_at = -inf
+        self._is_blind = True
         self._zone_names: dict[int | None, str] = {}
+        self._joins: list[tuple[float, int, int]] = []
+
+    def join(self, young_id: int, lost_id: int, time: float) -> None:
+        """Say that from this time on, a young track goes by the ID of a lost one."""
+        self._joins.append((time, young_id, lost_id))
 
     def hold(self, ids: Container[int], time: float) -> None:
         """Say which tracks the tracker still has, hidden ones too. It is ahead of final results."""
@@ -76,10 +92,11 @@ class ZoneCounter:
         rows = zip(tracked.ids, tracked.classes, tracked.boxes, places, strict=False)
         for frame, count in zip(tracked.frames, tracked.counts, strict=True):
             self._tick(frame)
-            is_blind = frame.coverage in _BLIND
+            while self._joins and self._joins[0][0] <= frame.time:
+                self._join(*self._joins.pop(0)[1:], boundaries, found)
             is_opening = frame.time - self._opened_at < OPENING_SECONDS
             for track_id, class_index, box, (point, sides) in islice(rows, count):
-                if is_blind:
+                if self._is_blind:
                     continue
                 track = tracks.get(track_id)
                 if track is None:
@@ -89,6 +106,9 @@ class ZoneCounter:
                 track.frame, track.class_index, track.box = frame, class_index, box
                 # A track may outlive its object by a moment when the picture comes back.
                 track.is_cut_off &= is_opening
+                if track.may_be_walking_in and _has_moved(track):
+                    track.may_be_walking_in = False
+                    found += track.walked_in(track_id)
                 if sides != track.firm_sides or sides != track.sides:
                     _move(track_id, track, point, sides, boundaries, found)
                 track.point = point
@@ -106,7 +126,8 @@ class ZoneCounter:
         return [track for track in self._tracks.values() if track.frame.time >= since]
 
     def _tick(self, frame: FrameInfo) -> None:
-        if self._time == -inf or frame.coverage is Coverage.OUTAGE or frame.coverage in _BLIND:
+        was_blind, self._is_blind = self._is_blind, frame.coverage in _BLIND
+        if was_blind or self._is_blind or frame.coverage is Coverage.OUTAGE:
             self._opened_at = frame.time
             for track in self._in_view():
                 track.is_cut_off = True
@@ -117,11 +138,34 @@ class ZoneCounter:
     ) -> Iterator[TrackEvent]:
         yield track.did("track_start", track_id)
         track.point, track.sides, track.firm_sides = point, sides, sides
+        track.first_box = track.box
         for index in _members(sides & ~boundaries.line_bits):
             zone = boundaries.shapes[index].shape.name
             track.stays[zone] = self._time, track.class_index
-            if self._time - self._opened_at >= OPENING_SECONDS:
-                yield track.did("zone_entry", track_id, shape=zone)
+        if self._time - self._opened_at >= OPENING_SECONDS:
+            yield from track.walked_in(track_id)
+        elif self._time > self._opened_at and track.stays:
+            track.may_be_walking_in = any(sides_at_edge(np.array(track.box), track.frame.size))
+
+    def _join(
+        self, young_id: int, lost_id: int, boundaries: Boundaries, found: list[TrackEvent]
+    ) -> None:
+        """If the young track was already counted, only the gap before it is left to count."""
+        young, lost = self._tracks.pop(young_id, None), self._tracks.get(lost_id)
+        if young is None:
+            return
+        found.append(young.did("track_end", young_id))
+        if lost is None:
+            found.append(young.did("track_start", lost_id))
+        else:
+            found += (lost.leave(zone, lost_id) for zone in list(lost.stays))
+            lost.frame, lost.box = young.frame, young.first_box
+            point, sides = _place(lost, boundaries)
+            lines = boundaries.line_bits
+            _move(
+                lost_id, lost, point, sides & lines | lost.firm_sides & ~lines, boundaries, found, 0
+            )
+        self._tracks[lost_id] = young
 
     def _end(self, now: float) -> Iterator[TrackEvent]:
         for track_id, track in list(self._tracks.items()):
@@ -135,8 +179,7 @@ class ZoneCounter:
         """Shapes that are unchanged keep their state. No change of layout is an event."""
         was_at = {key: index for index, key in enumerate(self._keys)}
         for track in self._tracks.values():
-            last = TrackedFrames([track.frame], [], [1], [0], [track.class_index], [], [track.box])
-            track.point, track.sides = next(_places(last, boundaries))
+            track.point, track.sides = _place(track, boundaries)
             firm_sides, met, stays = track.firm_sides, track.met, track.stays
             track.firm_sides, track.met, track.stays = 0, 0, {}
             for index, key in enumerate(boundaries.keys):
@@ -150,6 +193,17 @@ class ZoneCounter:
                     track.stays[zone.name] = stay or (self._time, track.class_index)
         self._keys = boundaries.keys
         self._zone_names = {z.shape.id: z.shape.name for z in boundaries.zones if z.shape.id}
+
+
+def _has_moved(track: _CountedTrack) -> bool:
+    x1, y1, x2, y2 = track.box
+    furthest = max(abs(now - first) for now, first in zip(track.box, track.first_box, strict=True))
+    return furthest > _WALKING_SIZES * sqrt(abs((x2 - x1) * (y2 - y1)))
+
+
+def _place(track: _CountedTrack, boundaries: Boundaries) -> tuple[Point, int]:
+    last = TrackedFrames([track.frame], [], [1], [0], [track.class_index], [], [track.box])
+    return next(_places(last, boundaries))
 
 
 def _places(tracked: TrackedFrames, boundaries: Boundaries) -> Iterator[tuple[Point, int]]:
@@ -173,13 +227,14 @@ def _move(
     sides: int,
     boundaries: Boundaries,
     found: list[TrackEvent],
+    margin_share: float = MARGIN,
 ) -> None:
     for index in _members((sides ^ track.sides) & boundaries.line_bits):
         is_met = boundaries.lines[index].is_met(track.point, point)
         track.met = track.met & ~(1 << index) | is_met << index
     track.sides = sides
     (x1, y1, x2, y2), (width, height) = track.box, track.frame.size
-    margin = MARGIN * sqrt(abs((x2 - x1) * (y2 - y1)) / (width * height))
+    margin = margin_share * sqrt(abs((x2 - x1) * (y2 - y1)) / (width * height))
     for index in _members(sides ^ track.firm_sides):
         boundary, bit = boundaries.shapes[index], 1 << index
         if not boundary.is_clear(*point, margin):
@@ -190,7 +245,11 @@ def _move(
             if bit & track.met & ~boundaries.refused(track.class_index):
                 direction = "in" if sides & bit else "out"
                 found.append(track.did("crossing", track_id, shape=name, direction=direction))
-        elif sides & bit:
+            continue
+        if track.may_be_walking_in:
+            track.may_be_walking_in = False
+            found += track.walked_in(track_id)
+        if sides & bit:
             track.stays[name] = track.frame.time, track.class_index
             found.append(track.did("zone_entry", track_id, shape=name))
         else:

@@ -1,25 +1,37 @@
-"""A cheap cue to identity: the colours down the middle of a box."""
+"""A cheap cue to identity: the shades and colours down the middle of a box.
+
+It tells objects apart better than pooled feature maps of the detector do, and suits any detector.
+"""
 
 import cv2
 import numpy as np
 
 from afss.engine.geometry import Array
 
-_BANDS = 6
-# Brightness changes with the light and the pose, so it counts for less than hue.
-_RGB_TO_OPPONENT = np.array([[0.2, 1.0, 0.5], [0.2, -1.0, 0.5], [0.2, 0.0, -1.0]], np.float32) / 255
+_BANDS, _ROWS_PER_BAND, _COLUMNS = 4, 6, 6
+# The square root of brightness is shared between the two nearest of these, so that a little more
+# light moves a signature only a little.
+_SHADES, _SHADE_WIDTH = np.linspace(0.2, 1, 6, dtype=np.float32), 0.16
+# Red, green, yellow and blue.
+_HUES = np.array([[1, -1, 0.5, -0.5], [-1, 1, 0.5, -0.5], [0, 0, -1, 1]], np.float32)
+# In grey levels. Raise it to trust the hue of dark pixels less.
+_DARK_LEVEL = 40
+_HUE_WEIGHT = 2
+SIGNATURE_LENGTH = _BANDS * (len(_SHADES) + _HUES.shape[1])
 
 
 def signatures(image: Array, boxes: Array) -> Array:
-    """One row per box. The distance between two rows says how unlike the objects look."""
-    bands = np.zeros((len(boxes), _BANDS, 3), np.float32)
+    """One row per box: for each band from top to bottom, how much it has of each shade and hue."""
+    patches = np.empty((len(boxes), _BANDS * _ROWS_PER_BAND, _COLUMNS, 3), np.uint8)
     rows, columns = image.shape[:2]
-    for band, (x1, y1, x2, y2) in zip(bands, boxes.tolist(), strict=True):
+    for patch, (x1, y1, x2, y2) in zip(patches, boxes.tolist(), strict=True):
         inset = (x2 - x1) / 4
-        left = min(max(int(x1 + inset), 0), columns - 1)
-        top = min(max(int(y1), 0), rows - 1)
-        core = image[top : max(int(y2), top + 1), left : max(int(x2 - inset), left + 1)]
-        # Two steps, because the area filter is slow unless the ratio is whole.
-        sampled = cv2.resize(core, (8, _BANDS * 4))
-        band[:] = cv2.resize(sampled, (1, _BANDS), interpolation=cv2.INTER_AREA)[:, 0]
-    return (bands @ _RGB_TO_OPPONENT).reshape(len(boxes), _BANDS * 3)
+        left = min(max(round(x1 + inset), 0), columns - 1)
+        top = min(max(round(y1), 0), rows - 1)
+        core = image[top : max(round(y2), top + 1), left : max(round(x2 - inset), left + 1)]
+        patch[:] = cv2.resize(core, patch.shape[1::-1])
+    pixels = patches.reshape(len(boxes), _BANDS, -1, 3).astype(np.float32)
+    grey = pixels @ np.full((3, 1), 1 / 3, np.float32)
+    shades = np.maximum(1 - np.abs(np.sqrt(grey / 255) - _SHADES) / _SHADE_WIDTH, 0)
+    hues = _HUE_WEIGHT * np.sqrt(np.maximum(pixels @ _HUES / (grey + _DARK_LEVEL), 0))
+    return np.concatenate([shades, hues], axis=3).mean(axis=2).reshape(len(boxes), -1)

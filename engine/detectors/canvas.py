@@ -1,13 +1,14 @@
-"""Packs the regions that a policy asks for into one detector input, and maps boxes back."""
+"""Packs the regions that a policy asks for into detector inputs, and maps boxes back."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import ceil
+from math import prod
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from afss.engine.detectors.input_sizes import InputSizes
 from afss.engine.geometry import Array, Size, areas, whole_frame
 from afss.engine.records import Decision, Detections, Region
 from afss.engine.video.picture import Picture, stacked
@@ -18,58 +19,11 @@ _PADDING_YUV = (114, 128, 128)
 # Shrinking a tenth to fit a smaller canvas loses less than the larger one costs.
 _FIT_FACTORS = (1.6, 1.35, 1.15, 1.0, 0.9)
 _EDGE_PIXELS = 2.0
+# In detector pixels. Raise it so that fewer objects are cut in every tile, with more tiles.
+_TILE_OVERLAP = 128
 
-LADDER: tuple[Size, ...] = (
-    (128, 128),
-    (192, 160),
-    (256, 192),
-    (320, 192),
-    (320, 256),
-    (384, 288),
-    (448, 256),
-    (512, 384),
-    (544, 320),
-    (640, 384),
-    (640, 480),
-    (896, 512),
-    (896, 672),
-)
-"""Input sizes to choose from. They are few, as a model compiled for one size is the fastest."""
-
-
-@dataclass(frozen=True, slots=True)
-class InputSizes:
-    """The inputs that a model takes."""
-
-    long_side: int
-    """The zoom at which it sees a whole picture best."""
-    smaller: tuple[Size, ...] = ()
-    stride: int = 32
-    only: Size | None = None
-    """Set for a model that was exported for one size."""
-    whole_zooms: tuple[int, ...] | None = None
-    """Set for a model that must see whole pictures: the zooms below `long_side` that will do."""
-    stretch: bool = False
-    """Whether a picture fills the only size, whatever its own shape."""
-
-    def usual(self) -> list[Size]:
-        """The sizes worth compiling before the first frame."""
-        return [self.only] if self.only else list(self.smaller)
-
-    def for_picture(self, size: Size) -> list[Size]:
-        """Canvases by rising cost. The last holds the whole picture at full zoom."""
-        if self.only:
-            return [self.only]
-        if self.whole_zooms is not None:
-            return [self._holding(size, zoom) for zoom in (*self.whole_zooms, self.long_side)]
-        width, height = self._holding(size, self.long_side)
-        shapes = [shape[::-1] if height > width else shape for shape in self.smaller]
-        cheaper = [shape for shape in shapes if shape[0] * shape[1] < width * height]
-        return [*sorted(cheaper, key=lambda shape: shape[0] * shape[1]), (width, height)]
-
-    def _holding(self, size: Size, zoom: int) -> Size:
-        width, height = (ceil(side * zoom / max(size) / self.stride) for side in size)
-        return width * self.stride, height * self.stride
+Plan = tuple[Size, list["Tile"]]
+"""A canvas's size, and what goes where on it."""
 
 
 class Tile(NamedTuple):
@@ -113,11 +67,22 @@ class Canvas:
         return moved[holds.any(axis=1) & ~is_cut & (areas(boxes) > 0)]
 
 
-def compose(picture: Picture, decision: Decision, sizes: InputSizes) -> Canvas:
-    """The cheapest canvas that shows what the decision asks for."""
-    (width, height), tiles = lay_out(picture.size, decision, sizes)
+def compose(picture: Picture, decision: Decision, sizes: InputSizes) -> list[Canvas]:
+    """The cheapest canvases that show what the decision asks for. Nearly always there is one."""
+    plans = lay_out(picture.size, decision, sizes)
+    if decision.max_zoom > sizes.long_side:
+        zoom = max(zoom_of(tile, max(picture.size)) for _, tiles in plans for tile in tiles)
+        picture = picture.at_zoom(zoom * _FIT_FACTORS[-1])
+    return [_painted(picture, *plan) for plan in plans]
+
+
+def zoom_of(tile: Tile, long_side: int) -> float:
+    return long_side * (tile.target[2] - tile.target[0]) / (tile.source[2] - tile.source[0])
+
+
+def _painted(picture: Picture, canvas: Size, tiles: list[Tile]) -> Canvas:
     planes = [
-        np.full((height // step, width // step), value, np.uint8)
+        np.full((canvas[1] // step, canvas[0] // step), value, np.uint8)
         for value, step in zip(_PADDING_YUV, (1, 2, 2), strict=True)
     ]
     for source, (x1, y1, x2, y2) in tiles:
@@ -127,26 +92,53 @@ def compose(picture: Picture, decision: Decision, sizes: InputSizes) -> Canvas:
     return Canvas(stacked(planes), tiles, picture.size)
 
 
-def lay_out(size: Size, decision: Decision, sizes: InputSizes) -> tuple[Size, list[Tile]]:
-    canvases = sizes.for_picture(size)
+def lay_out(size: Size, decision: Decision, sizes: InputSizes) -> list[Plan]:
+    canvases, max_zoom = sizes.for_picture(size), float(sizes.long_side)
     if sizes.stretch:
-        return canvases[0], [Tile((0, 0, *size), (0, 0, *canvases[0]))]
-    wanted = min(decision.zoom, sizes.long_side) / max(size)
-    least_area = sum(_area_at(region, max(size), sizes.long_side) for region in decision.regions)
+        return [(canvases[0], [Tile((0, 0, *size), (0, 0, *canvases[0]))])]
+    whole = canvases[-1]
+    if sizes.larger and decision.max_zoom > max_zoom:
+        canvases, max_zoom = sizes.for_magnifying(size), decision.max_zoom
+    wanted = min(decision.zoom, max_zoom) / max(size)
+    least_area = sum(_area_at(region, max(size), max_zoom) for region in decision.regions)
     for canvas in canvases:
-        scale = min(canvas[0] / size[0], canvas[1] / size[1], sizes.long_side / max(size))
-        if scale >= wanted * _FIT_FACTORS[-1] or canvas == canvases[-1]:
-            break
+        scale = min(canvas[0] / size[0], canvas[1] / size[1], max_zoom / max(size))
+        if scale >= wanted * _FIT_FACTORS[-1]:
+            return [_whole(size, canvas, scale)]
         if sizes.whole_zooms is not None or least_area > canvas[0] * canvas[1]:
             continue
-        if tiles := _packed(decision.regions, canvas, max(size), sizes.long_side):
-            return canvas, tiles
+        if tiles := _packed(decision.regions, canvas, max(size), max_zoom):
+            return [(canvas, tiles)]
+    overview = _whole(size, whole, min(whole[0] / size[0], whole[1] / size[1]))
+    if max_zoom == sizes.long_side:
+        return [overview]
+    # The overview finds the objects that are too large to be whole in any tile.
+    tilings = (_tiled(size, canvas, wanted) for canvas in sizes.larger)
+    return [overview, *min(tilings, key=lambda plans: len(plans) * prod(plans[0][0]))]
+
+
+def _whole(size: Size, canvas: Size, scale: float) -> Plan:
     width, height = (_even(side * scale) for side in size)
     left, top = (canvas[0] - width) // 4 * 2, (canvas[1] - height) // 4 * 2
     return canvas, [Tile((0, 0, *size), (left, top, left + width, top + height))]
 
 
-def _area_at(region: Region, long_side: int, max_zoom: int) -> float:
+def _tiled(size: Size, canvas: Size, scale: float) -> list[Plan]:
+    """The fewest overlapping canvases that hold the whole picture at about this scale."""
+    sides, room = np.array(size), np.array(canvas)
+    overlap = np.minimum(_TILE_OVERLAP, room // 4)
+    counts = np.maximum(np.ceil((sides * scale * _FIT_FACTORS[-1] - overlap) / (room - overlap)), 1)
+    scale = min(scale, ((counts * (room - overlap) + overlap) / sides).min())
+    width, height = np.minimum(np.ceil(room / scale), sides).astype(int).tolist()
+    target = (0, 0, min(_even(width * scale), canvas[0]), min(_even(height * scale), canvas[1]))
+    return [
+        (canvas, [Tile((x, y, x + width, y + height), target)])
+        for y in np.linspace(0, size[1] - height, int(counts[1])).round().tolist()
+        for x in np.linspace(0, size[0] - width, int(counts[0])).round().tolist()
+    ]
+
+
+def _area_at(region: Region, long_side: int, max_zoom: float) -> float:
     """The fewest detector pixels that will do for the region."""
     (x1, y1, x2, y2), zoom = region
     return (x2 - x1) * (y2 - y1) * (min(zoom, max_zoom) * _FIT_FACTORS[-1] / long_side) ** 2
@@ -156,7 +148,7 @@ def _even(length: float) -> int:
     return max(2, round(length / 2) * 2)
 
 
-def _packed(regions: Sequence[Region], canvas: Size, long_side: int, max_zoom: int) -> list[Tile]:
+def _packed(regions: Sequence[Region], canvas: Size, long_side: int, max_zoom: float) -> list[Tile]:
     """The regions on the canvas, as large as fits. Empty if they do not fit."""
     for factor in _FIT_FACTORS if regions else ():
         shapes = []

@@ -7,7 +7,7 @@ from functools import partial
 from math import inf
 from numbers import Real
 
-from afss.engine.detectors.canvas import LADDER, InputSizes
+from afss.engine.detectors.input_sizes import LADDER, InputSizes
 from afss.engine.detectors.network import CHECKED, Network, integer_arithmetic
 from afss.engine.errors import UsageError
 from afss.engine.interfaces import Detector, StatesCost

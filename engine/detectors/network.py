@@ -9,7 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Literal
 
-from afss.engine.detectors.canvas import LADDER, InputSizes
+from afss.engine.detectors.input_sizes import LADDER, LARGER, InputSizes
 from afss.engine.geometry import Size
 
 MIN_SCORE = 0.1
@@ -50,7 +50,10 @@ class NetworkInfo:
     def sizes(self, weight_bytes: int, input_size: int | None = None) -> InputSizes:
         if self.only_size:
             width, height = self.only_size
-            return InputSizes(max(width, height), only=(width, height), stretch=self.stretch)
+            tiles = ((width, height),) if self.regions and not (self.stretch or input_size) else ()
+            return InputSizes(
+                max(width, height), only=(width, height), stretch=self.stretch, larger=tiles
+            )
         long_side = input_size or self.input_size
         if not self.regions:
             zooms = tuple(zoom for zoom in _WHOLE_ZOOMS if zoom < 0.9 * long_side)
@@ -60,7 +63,13 @@ class NetworkInfo:
             for shape in LADDER[:: 3 if weight_bytes > _LARGE_WEIGHTS_BYTES else 1]
             if shape[0] <= long_side and shape[0] % self.stride == shape[1] % self.stride == 0
         )
-        return InputSizes(long_side, ladder, self.stride)
+        larger = tuple(
+            shape
+            for shape in LARGER[: 1 if weight_bytes > _LARGE_WEIGHTS_BYTES else None]
+            # An input size that the user chose is the most that they want to spend.
+            if not input_size and shape[0] % self.stride == shape[1] % self.stride == 0
+        )
+        return InputSizes(long_side, ladder, self.stride, larger=larger)
 
     def save(self, folder: Path) -> None:
         (folder / "facts.json").write_text(json.dumps(asdict(self)))

@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 from filelock import FileLock
 
 from afss.engine.detectors import hub
-from afss.engine.detectors.canvas import InputSizes
+from afss.engine.detectors.input_sizes import InputSizes
 from afss.engine.detectors.model import Model, class_indices
 from afss.engine.detectors.network import Network, fingerprint
 from afss.engine.errors import ModelError, describe

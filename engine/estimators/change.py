@@ -35,7 +35,7 @@ class ChangeEstimator:
         self._faded_at = self._searched_at = self._searched_share = 0.0
 
     def observe(self, picture: Picture, time: float) -> Observation:
-        luma = picture.luma(LONG_SIDE)
+        luma = picture.overview(LONG_SIDE)
         light = cv2.blur(luma, (9, 9))
         detail = cv2.addWeighted(luma, 1, light, -1, 128)
         grid_size = (-(-luma.shape[1] // CELL), -(-luma.shape[0] // CELL))

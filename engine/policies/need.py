@@ -1,11 +1,14 @@
 """The default policy: detect where no track explains a change, and on uncertain tracks."""
 
+from collections.abc import Sequence
 from copy import copy
 from math import inf
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from afss.engine.counting.boundaries import boundaries_of
+from afss.engine.counting.layout import Layout
 from afss.engine.geometry import (
     Array,
     areas,
@@ -17,7 +20,8 @@ from afss.engine.geometry import (
     to_cells,
 )
 from afss.engine.policies.regions import around_blobs, blobs, merged_regions, zooms_for
-from afss.engine.records import Action, Decision, Observation, Tracks
+from afss.engine.policies.scale import ScaleTuner
+from afss.engine.records import Action, Decision, Observation, PassRecord, Tracks
 
 if TYPE_CHECKING:
     from afss.engine.detectors.model import Model
@@ -28,6 +32,8 @@ if TYPE_CHECKING:
 _CHANGE_DEADLINE_SECONDS = 1.5
 # Changed cells that no track explains, for a need of 1. Raise it to ignore smaller newcomers.
 _NOVEL_CELLS = 3.0
+# Added to it for such change at the picture's edge. Raise it to find newcomers sooner.
+_EDGE_WEIGHT = 0.0
 # The need of any moving track. Raise it to detect more often in every busy scene.
 _MOVING_TRACK_NEED = 0.5
 # Need per box size a second, up to that speed. Raise them to spend more on fast objects.
@@ -37,6 +43,9 @@ _UNCERTAINTY_WEIGHT = 0.4
 # Need of tracks that will overlap by this IoU within this time. Raise the weight or the time, or
 # lower the IoU, for fewer swapped IDs at more cost.
 _OVERLAP_WEIGHT, _OVERLAP_IOU, _OVERLAP_HORIZON_SECONDS = 0.4, 0.1, 0.4
+# Need of a hidden track where the picture changes, as it may be coming out, and of one that is
+# about to pass a line or a zone's edge. Raise them to lose fewer counts, at more cost.
+_EMERGING_WEIGHT, _BOUNDARY_WEIGHT = 0.0, 0.3
 # When the tracks' mean uncertainty is above the usual, the scene is too quick for `rate`. Raise
 # the weight, in need per unit of uncertainty, to spend more on it, and the usual to spend later.
 _USUAL_UNCERTAINTY, _SCENE_UNCERTAINTY_WEIGHT = 0.55, 8.0
@@ -111,7 +120,8 @@ class NeedPolicy:
         self._rate, self._object_pixels, self._scan_seconds = rate, object_pixels, survey_seconds
         self._time = self._last_pass_at = self._last_scan_at = self._changed_at = -inf
         self._need = 0.0
-        self._zoom = _FIRST_ZOOM
+        self._zoom, self._scale = _FIRST_ZOOM, ScaleTuner()
+        self._layout = Layout()
         self._camera_moved = False
         self._empty_passes = 0
         self._unseen_change: Array = np.zeros((0, 0), bool)
@@ -132,7 +142,12 @@ class NeedPolicy:
         policy = copy(self)
         policy._rate /= thrift
         policy._scan_seconds *= thrift
+        policy._scale = ScaleTuner(model.sizes.long_side, bool(model.sizes.larger))
         return policy
+
+    def begin_batch(self, passes: Sequence[PassRecord], layout: Layout) -> None:
+        self._scale.learn(passes)
+        self._layout = layout
 
     def decide(self, seen: Observation, tracks: Tracks, price: float) -> Decision:
         # An estimator that does not say where the change is leaves the whole picture in question.
@@ -141,7 +156,7 @@ class NeedPolicy:
         if seen.cut or change.shape != self._background_motion.shape:
             self._background_motion = np.zeros(change.shape, np.float32)
             self._unseen_change = np.zeros(change.shape, bool)
-            return self._full_scan()
+            return self._full_scan(seen, tracks, price)
 
         if tracks.visible.any() or seen.time - self._changed_at > _EMPTY_RESET_SECONDS:
             self._empty_passes = 0
@@ -155,7 +170,7 @@ class NeedPolicy:
             is_moving = bool(active.any()) or self._last_pass_at > tracks.time
             novelty = self._novelty(change, cell_mask(cells, change), elapsed)
             novelty *= _EMPTY_PASS_FACTOR ** max(self._empty_passes - _FREE_EMPTY_PASSES, 0)
-            need = self._rate * max(novelty, _track_need(seen, tracks, active))
+            need = self._rate * max(novelty, _track_need(seen, tracks, active, self._layout))
             self._need = max(self._need, need, 1 / _CHANGE_DEADLINE_SECONDS)
         elif (
             tracks.time >= self._last_pass_at
@@ -168,8 +183,8 @@ class NeedPolicy:
         scan_wait = (seen.time - self._last_scan_at) / (self._scan_seconds * scan_factor * price)
         # Half a step is added so that the nearest frame is chosen, not always the later one.
         is_due = self._need * (seen.time - self._last_pass_at + elapsed / 2) >= price
-        if scan_wait >= (_EARLY_SCAN_SHARE if is_due else 1):
-            return self._full_scan()
+        if scan_wait >= (_EARLY_SCAN_SHARE if is_due else 1) or (is_due and self._scale.wants_scan):
+            return self._full_scan(seen, tracks, price)
         if is_due:
             return self._region_pass(seen, tracks, boxes)
         warps = len(tracks) or self._last_pass_at > tracks.time
@@ -189,19 +204,23 @@ class NeedPolicy:
         )
 
     def _novelty(self, change: Array, explained: Array, elapsed: float) -> float:
-        """From 0 to 1. Cells that keep changing with no object in them count less and less."""
+        """A need. Cells that keep changing with no object in them count less and less."""
         unexplained = change & ~explained
         background = self._background_motion
         background *= 1 - elapsed / _BACKGROUND_FADING_SECONDS
         background[explained] *= 1 - elapsed
         background[unexplained] += elapsed / _BACKGROUND_LEARNING_SECONDS
         np.minimum(background, _MAX_BACKGROUND_LEVEL, out=background)
-        fresh = np.maximum(1 - background[unexplained] / _BACKGROUND_LEVEL, 0).sum()
-        return min(float(fresh) / min(_NOVEL_CELLS, change.size), 1.0)
+        fresh = np.maximum(1 - background / _BACKGROUND_LEVEL, 0) * unexplained
+        everywhere, enough = float(fresh.sum()), min(_NOVEL_CELLS, change.size)
+        at_edge = everywhere - float(fresh[1:-1, 1:-1].sum())
+        return min(everywhere / enough, 1.0) + _EDGE_WEIGHT * min(at_edge / enough, 1.0)
 
-    def _full_scan(self) -> Decision:
+    def _full_scan(self, seen: Observation, tracks: Tracks, price: float) -> Decision:
         self._last_scan_at = self._time
-        return Decision(Action.FULL, need=self._note_pass())
+        zooms = zooms_for(tracks.boxes[tracks.visible], tracks.size, self._object_pixels)
+        zoom = self._scale.start_scan(seen.time, seen.size, zooms.max(initial=0), price > 1)
+        return Decision(Action.FULL, zoom=zoom, need=self._note_pass(), max_zoom=zoom)
 
     def _region_pass(self, seen: Observation, tracks: Tracks, search_boxes: Array) -> Decision:
         change, size = self._unseen_change, seen.size
@@ -211,8 +230,9 @@ class NeedPolicy:
         )
         blend = min((seen.time - self._last_pass_at) / _ZOOM_MEMORY_SECONDS, 1)
         self._zoom += blend * (min(float(wanted), _MAX_ZOOM) - self._zoom)
+        least, most = self._scale.least_zoom, self._scale.max_zoom(size)
         if self._camera_moved:
-            return Decision(Action.FULL, zoom=self._zoom, need=self._note_pass())
+            return Decision(Action.FULL, (), max(self._zoom, least), self._note_pass(), most)
 
         cells = to_cells(search_boxes, size, change)
         involved = (cell_counts(cells, change) > 0) | (tracks.doubt >= 1)
@@ -230,8 +250,11 @@ class NeedPolicy:
             size,
         )
         closer = _SPARSE_ZOOM_FACTOR if change.mean() < _SPARSE_SHARE else 1
-        regions = tuple(r._replace(zoom=closer * (r.zoom or self._zoom)) for r in regions)
-        return Decision(Action.FULL, regions, closer * self._zoom, self._note_pass())
+        regions = tuple(
+            r._replace(zoom=max(closer * (r.zoom or self._zoom), least)) for r in regions
+        )
+        whole_zoom = max(closer * self._zoom, least)
+        return Decision(Action.FULL, regions, whole_zoom, self._note_pass(), most)
 
     def _note_pass(self) -> float:
         """Start afresh after a pass. Returns the need that it met."""
@@ -242,7 +265,7 @@ class NeedPolicy:
         return need
 
 
-def _track_need(seen: Observation, tracks: Tracks, active: Array) -> float:
+def _track_need(seen: Observation, tracks: Tracks, active: Array, layout: Layout) -> float:
     """What the neediest moving track asks for, as a share of the policy's rate."""
     if not active.any():
         return 0.0
@@ -252,6 +275,9 @@ def _track_need(seen: Observation, tracks: Tracks, active: Array) -> float:
     wants = (
         _SPEED_WEIGHT * np.minimum(speed, _MAX_SPEED) + _UNCERTAINTY_WEIGHT * tracks.doubt[active]
     )
+    wants += _EMERGING_WEIGHT * (~tracks.visible & (tracks.seen_at < tracks.time))[active]
+    if layout.lines or layout.zones:
+        wants += _BOUNDARY_WEIGHT * _will_cross(tracks.boxes_at(seen)[active], soon, seen, layout)
     excess = tracks.doubt[active] - _USUAL_UNCERTAINTY
     scene_uncertainty = _SCENE_UNCERTAINTY_WEIGHT * max(
         float(excess.sum()) / (len(excess) + _CALM_PRIOR_TRACKS), 0
@@ -261,3 +287,10 @@ def _track_need(seen: Observation, tracks: Tracks, active: Array) -> float:
         + float((wants + _OVERLAP_WEIGHT * will_overlap).max())
         + scene_uncertainty
     )
+
+
+def _will_cross(now: Array, soon: Array, seen: Observation, layout: Layout) -> Array:
+    """Whether each box is about to pass a line or a zone's edge."""
+    boundaries = boundaries_of(layout)
+    sides = boundaries.sides(boundaries.anchors(np.concatenate([now, soon])) / seen.size)
+    return np.array([a != b for a, b in zip(sides, sides[len(now) :], strict=False)])

@@ -39,8 +39,7 @@ def detect(request: DetectRequest, detector: Detector) -> DetectReply:
         else:
             found = detector.detect(image)
         found = of_classes(_checked(found, len(detector.classes)), request.classes)
-        if len(found) > MAX_DETECTIONS:
-            found = found[np.argsort(-found.scores, kind="stable")[:MAX_DETECTIONS]]
+        found = found.strongest(MAX_DETECTIONS)
         if len(found):
             found.appearance = signatures(image, found.boxes)
             found = canvas.to_picture(found)

@@ -2,13 +2,14 @@
 
 import pickle
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-from afss.engine.interfaces import Policy
+from afss.engine.counting.layout import Layout
+from afss.engine.interfaces import LearnsFromPasses, Policy
 from afss.engine.overload.budget import Ration
 from afss.engine.overload.controller import LoadController
 from afss.engine.overload.load import Allowance, LoadReport
-from afss.engine.records import Action, Decision, Observation, Tracks
+from afss.engine.records import Action, Decision, Observation, PassRecord, Tracks
 from afss.engine.stages.state import packed
 
 
@@ -24,6 +25,8 @@ class ScheduleRequest(NamedTuple):
     tracks: Tracks | None
     load: LoadReport | None
     """None for a file."""
+    passes: tuple[PassRecord, ...] = ()
+    layout: Layout = Layout()
 
 
 class ScheduleReply(NamedTuple):
@@ -38,6 +41,9 @@ def schedule(
     state: ScheduleState = pickle.loads(request.state)
     observations = request.observations
     tracks = Tracks.none(observations[0]) if request.tracks is None else request.tracks
+    # By its class, as that check is cached.
+    if issubclass(type(state.policy), LearnsFromPasses):
+        cast(LearnsFromPasses, state.policy).begin_batch(request.passes, request.layout)
 
     def policy(seen: Observation, price: float) -> Decision:
         decision = state.policy.decide(seen, tracks, price)

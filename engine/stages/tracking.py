@@ -49,6 +49,10 @@ def track(request: TrackRequest) -> TrackReply:
             action, evidence = request.sampled[frame.number]
             latest = tracks = state.tracker.step(evidence)
         state.smoother.add(frame, action, tracks, tracked)
+        if tracks is not None and tracks.revision:
+            for pair in tracks.revision.joined.items():
+                young_id, lost_id = (track_id + state.id_offset for track_id in pair)
+                state.counter.join(young_id, lost_id, state.smoother.first_pending_time)
     state.smoother.finalise(request.finalise_before, tracked)
     tracked.ids = [track_id + state.id_offset for track_id in tracked.ids]
     counts = state.counter.watch(tracked, request.layout, request.finalise_before == inf)

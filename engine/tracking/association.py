@@ -1,57 +1,133 @@
-"""Which detection belongs to which track."""
+"""Which detection belongs to which track, and which new track continues a lost one.
+
+Every cue is a natural logarithm of odds, so cues add up. A pair is matched if its sum is above 0,
+which means that it is likelier one object than a track that was missed and a stranger.
+"""
+
+from typing import NamedTuple
 
 import lap
 import numpy as np
 
-from afss.engine.geometry import Array, iou, to_centred, to_corners
+from afss.engine.geometry import Array
 from afss.engine.records import Detections
+from afss.engine.tracking import kalman
+from afss.engine.tracking.likeness import Likeness
+from afss.engine.tracking.table import WITH_FLOW, filters_of
 
-# The factor on the affinity of a detection of another class. Raise it to let classes mix.
-_OTHER_CLASS_FACTOR = 0.6
-# The most affinity that nearness alone gives, and that overlap with the box that flow carried
-# gives. Raise them to hold faster objects, and to swap more IDs.
-_PROXIMITY_WEIGHT, _CARRIED_WEIGHT = 0.5, 0.8
-# Added to the filter's uncertainty, in box sizes. One sighting says nothing of an object's speed,
-# so a new track has more. Raise them to match detections that lie further off.
-_SLACK, _UNKNOWN_SPEED_SLACK = 0.1, 0.5
-# In standard deviations of that uncertainty. Raise it to the same end.
-_DISTANCE_TOLERANCE = 2
-# The natural logarithm of a ratio of sizes. Raise it to match boxes that differ more in size.
-_SIZE_TOLERANCE = 0.3
-# A distance between colour signatures. Raise it to match objects that look less alike.
-_APPEARANCE_TOLERANCE = 0.25
-# The share of its affinity that a wholly unlike detection keeps. Raise it to trust colour less.
-_APPEARANCE_FLOOR = 0.2
+# Degrees of freedom of Student's t, for errors of position and of size. Raise them to refuse
+# outliers more firmly.
+_POSITION_FREEDOM, _SIZE_FREEDOM = 4.0, 2.0
+# How far errors of width and of height go together, below 1. Raise it to forgive a box that is
+# larger all round more than one of another shape.
+_SIZE_CORRELATION = 0.4
+# For matching the filter that coasted. Raise it to trust flow less.
+_COASTING_ODDS = -1.5
+# For a stranger who appears in the open, and what the picture's edge adds to that. Raise them for
+# fewer swapped IDs and more broken tracks.
+_STRANGER_ODDS, _EDGE_ODDS = 1.0, 1.5
+# For a detection with a score of 0 being false, and its fall per unit of score. Raise the first,
+# or lower the second, to let fewer weak detections continue a track.
+_CLUTTER_ODDS, _CLUTTER_FALL = 6.0, 10.0
+# Against a track for each miss in plain view, for being tentative, and for another class. Raise
+# them to let such tracks compete less.
+_MISS_PENALTY, _TENTATIVE_PENALTY, _OTHER_CLASS_PENALTY = 0.7, 1.0, 2.0
+# Against a weak detection bringing back a lost track. Raise it to wait for a strong one.
+_WEAK_RETURN_PENALTY = 0.5
+
+# Likeness counts by this weight from this level. Raise the weight to trust appearance more, and
+# the level to refuse more strangers, and more friends.
+_LIKENESS_WEIGHT, _NEUTRAL_LIKENESS = 6.0, 0.25
+# The share of that weight which a wholly hidden detection loses. Raise it to trust its look less.
+_HIDDEN_DISCOUNT = 0.7
+# A track's signature of this weight is half believed. Raise it to trust young tracks' looks less.
+_HALF_TRUSTED_WEIGHT = 0.2
+
+# For joining two tracks: the weight of their likeness, and the odds that they are strangers.
+# Raise the second to join fewer.
+_JOINING_LIKENESS_WEIGHT, _JOINING_STRANGER_ODDS = 8.0, 4.0
 
 
-def affinities(tracks: Array, found: Detections, by_overlap_alone: bool) -> tuple[Array, Array]:
-    """For each track and detection: their IoU, and how likely they are one object, from 0 to 1."""
-    position = tracks["position"]
-    overlap = iou(to_corners(position), found.boxes)
-    if by_overlap_alone:
-        return overlap, overlap
-    measured = to_centred(found.boxes)
-    # Between rare passes a fast object leaves its old box, so distance in units of the filter's
-    # own uncertainty stands in for overlap.
-    slack = np.where(tracks["hits"] == 1, _UNKNOWN_SPEED_SLACK, _SLACK)[:, None] * position[:, 2:]
-    variance = (tracks["position_variance"][:, :2] + slack**2)[:, None]
-    distance = ((measured[:, :2] - position[:, None, :2]) ** 2 / variance).sum(axis=2)
-    misfit = (np.log(measured[:, 2:] / position[:, None, 2:]) ** 2).sum(axis=2)
-    proximity = np.exp(-distance / (2 * _DISTANCE_TOLERANCE**2) - misfit / (2 * _SIZE_TOLERANCE**2))
-    affinity = np.maximum(overlap, _PROXIMITY_WEIGHT * proximity)
-    # An object that swerved is where flow took it, far from where the filter expects it.
-    carried = iou(to_corners(tracks["carried"]), found.boxes) * (tracks["misses"] == 0)[:, None]
-    affinity = np.maximum(affinity, _CARRIED_WEIGHT * carried)
-    affinity *= np.where(tracks["class"][:, None] == found.classes, 1, _OTHER_CLASS_FACTOR)
+class Sightings(NamedTuple):
+    """One pass's detections, with what matching needs to know of each."""
+
+    found: Detections
+    centred: Array
+    noise: Array
+    occlusion: Array
+    is_strong: Array
+    is_at_edge: Array
+
+
+def matching_odds(tracks: Array, seen: Sightings, likeness: Likeness) -> tuple[Array, Array]:
+    """For each track and detection: the odds, and which of the track's filters fits better."""
+    found, measured = seen.found, seen.centred
+    position, _, position_variance, _, _ = filters_of(tracks)[:, :, :, None]
+    scale, sizes = kalman.scales(position), position[..., 2:]
+    variance = position_variance / (scale * scale) + seen.noise**2
+    errors = measured - position
+    errors[..., 2:] = np.log(measured[:, 2:] / sizes) * sizes
+    errors /= scale * np.sqrt(variance)
+    x, y, width, height = errors.transpose(3, 0, 1, 2)
+    size_misfit = width * width + height * height - 2 * _SIZE_CORRELATION * width * height
+    fits = (
+        _student(x * x + y * y, _POSITION_FREEDOM, 2)
+        + _student(size_misfit / (1 - _SIZE_CORRELATION**2), _SIZE_FREEDOM, 2)
+        - np.log(variance.prod(axis=3)) / 2
+    )
+    flowing, coasting = fits[:, WITH_FLOW], fits[:, 1 - WITH_FLOW] + _COASTING_ODDS
+    odds = np.maximum(flowing, coasting)
+
+    stranger = _STRANGER_ODDS + _EDGE_ODDS * seen.is_at_edge
+    odds -= np.logaddexp(stranger, _CLUTTER_ODDS - _CLUTTER_FALL * found.scores)
+    odds -= (_MISS_PENALTY * tracks["miss_weight"] + _TENTATIVE_PENALTY * ~tracks["confirmed"])[
+        :, None
+    ]
+    odds -= _OTHER_CLASS_PENALTY * (tracks["class"][:, None] != found.classes)
+    odds -= _WEAK_RETURN_PENALTY * ((tracks["misses"] > 0)[:, None] & ~seen.is_strong)
     if found.appearance is not None:
-        unlike = ((tracks["appearance"][:, None] - found.appearance) ** 2).sum(axis=2)
-        likeness = np.exp(-unlike / (2 * _APPEARANCE_TOLERANCE**2))
-        affinity *= _APPEARANCE_FLOOR + (1 - _APPEARANCE_FLOOR) * likeness
-    return overlap, affinity
+        known = tracks["signature_weight"][:, None]
+        trust = (1 - _HIDDEN_DISCOUNT * seen.occlusion) * known / (known + _HALF_TRUSTED_WEIGHT)
+        alike = likeness.between(tracks["signature"], found.appearance)
+        odds += _LIKENESS_WEIGHT * trust * (alike - _NEUTRAL_LIKENESS)
+    return odds, (coasting > flowing).astype(np.intp)
 
 
-def assign(affinity: Array, minimum: float) -> Array:
+def joining_odds(lost: Array, young: Array, likeness: Likeness) -> Array:
+    """For each pair. A few detections tell of velocity and appearance, which one could not."""
+    before, after = (
+        filters_of(lost)[:, :, WITH_FLOW, None],
+        filters_of(young)[:, None, :, WITH_FLOW],
+    )
+    scale = kalman.scales(after[kalman.POSITION])
+    offset, turn = (after[:2] - before[:2]) / scale
+    position_variance, covariance, velocity_variance = (before[2:] + after[2:]) / (scale * scale)
+    determinant = position_variance * velocity_variance - covariance * covariance
+    misfit = (
+        offset * (offset * velocity_variance - 2 * turn * covariance) + turn**2 * position_variance
+    )
+    size_misfit = (offset * offset / position_variance)[..., 2:].sum(axis=2)
+    odds = (
+        _student((misfit / determinant)[..., :2].sum(axis=2), _POSITION_FREEDOM, 4)
+        + _student(size_misfit, _POSITION_FREEDOM, 2)
+        - np.log(determinant[..., :2] * position_variance[..., 2:]).sum(axis=2) / 2
+        - _JOINING_STRANGER_ODDS
+        - _OTHER_CLASS_PENALTY * (lost["class"][:, None] != young["class"])
+    )
+    if lost["signature_weight"].any():
+        alike = likeness.between(lost["signature"], young["signature"])
+        odds += _JOINING_LIKENESS_WEIGHT * (alike - _NEUTRAL_LIKENESS)
+    # Two that were seen at once are two objects.
+    return np.where(lost["seen_at"][:, None] < young["born_at"], odds, -1)
+
+
+def _student(misfit: Array, freedom: float, dimensions: int) -> Array:
+    """The logarithm of Student's t density, less a constant, at a squared distance."""
+    return -(freedom + dimensions) / 2 * np.log1p(misfit / freedom)
+
+
+def assign(gains: Array, minimum: float) -> Array:
     """The Hungarian assignment: for each row its column, or -1. No pair is below `minimum`."""
-    if not affinity.size:
-        return np.full(len(affinity), -1)
-    return lap.lapjv(1 - affinity, extend_cost=True, cost_limit=1 - minimum)[1]
+    if not gains.size:
+        return np.full(len(gains), -1)
+    return lap.lapjv(1 - gains, extend_cost=True, cost_limit=1 - minimum)[1]

@@ -1,4 +1,4 @@
-"""ByteTrack for a detector that runs rarely, and not always on the whole picture."""
+"""ByteTrack as published: strong detections first, then weak ones, by overlap alone."""
 
 from typing import Any
 
@@ -8,123 +8,60 @@ from afss.engine.coverage import is_outage
 from afss.engine.geometry import (
     Array,
     Size,
-    areas,
-    cell_counts,
     clipped,
+    iou,
     share_inside,
-    to_cells,
     to_centred,
     to_corners,
     whole_frame,
 )
 from afss.engine.records import Detections, Evidence, Look, Motion, Observation, Tracks
 from afss.engine.tracking import kalman
-from afss.engine.tracking.association import affinities, assign
+from afss.engine.tracking.association import assign
+from afss.engine.tracking.kalman import POSITION, POSITION_VARIANCE, VELOCITY
+from afss.engine.tracking.voting import vote
 
-APPEARANCE_LENGTH = 18
 _COLUMNS: list[Any] = [
-    *kalman.FIELDS,
+    ("filter", float, (5, 4)),
     ("id", np.int64),
-    ("tag", np.int64),  # the detection that the warper follows for it
+    ("tag", np.int64),
     ("class", np.intp),
-    ("class_lead", float),  # how far its class is ahead in the vote
+    ("class_lead", float),
     ("score", float),
-    ("usual_score", float),
-    ("appearance", np.float32, APPEARANCE_LENGTH),
-    ("hits", np.int64),
     ("confirmed", bool),
-    ("misses", np.int64),  # passes over it since it was last seen
+    ("misses", np.int64),
     ("seen_at", float),
-    ("missed_at", float),  # the first of those passes
-    ("moved_at", float),  # when its pixels last changed
-    ("disturbance", float),  # how many times over they changed since it was last seen
-    ("flow_uncertainty", float),
-    ("carried", float, 4),  # where flow alone would put it
-    ("resting_since", float),
-    ("resting_centre", float, 2),
+    ("missed_at", float),
 ]
 _TRACK = np.dtype(_COLUMNS, align=True)
 
-# Matching.
-
-# From 0 to 1, for a strong detection. Raise it for fewer swapped IDs and more broken tracks.
-_MIN_AFFINITY = 0.1
-# The IoU that a weak or a warped box needs. Raise it to let fewer of them continue a track.
-_MIN_WEAK_OVERLAP = 0.4
-# Factors on the affinity of a tentative and of a lost track. Raise them to let those compete
-# better with a track that was in view a moment ago.
+# Standard deviations of `[cx, cy, width, height]`, in box sizes. Raise the noise of a detection or
+# of flow to trust it less, and the others to follow faster and more erratic objects.
+_DETECTION_NOISE = np.array([0.05, 0.05, 0.09, 0.09])
+_FLOW_NOISE = np.array([0.8, 0.8, 1.5, 1.5])
+_DRIFT = np.array([0.06, 0.04, 0.1, 0.08])
+_ACCELERATION = np.array([0.22, 0.15, 0.07, 0.07]) * 3**0.5
+_FIRST_SPEED = np.array([1.5, 1.0, 0.15, 0.15])
+# A detection's noise is multiplied by the first less its score, and a warped box's by the second.
+_NOISE_AT_NO_SCORE, _WARPED_BOX_NOISE = 1.7, 2.0
+# The IoU that a strong box needs, and a weak or a warped one. Raise them to break more tracks.
+_MIN_OVERLAP, _MIN_WEAK_OVERLAP = 0.1, 0.4
+# Factors on the IoU of a tentative and of a lost track. Raise them to let those compete better.
 _TENTATIVE_CLAIM, _LOST_CLAIM = 0.8, 0.85
-
-# Starting and ending.
-
-# A detection with this share of `high` opens a track, which a stronger one must then confirm.
-# Raise it for fewer tentative tracks, and later starts.
-_CANDIDATE_SHARE = 0.7
 # With this IoU to a matched track, a detection opens none. Raise it to split more groups.
 _DUPLICATE_OVERLAP = 0.6
-# The share of a box that a pass must cover to count as a miss. Raise it to count fewer misses.
-_COVERED_SHARE = 0.9
+# The shares of a box that a pass must cover to miss it, and that must be in the picture to show it.
+_COVERED_SHARE, _IN_PICTURE_SHARE = 0.9, 0.25
 # A missed track is still shown for this long. Raise it for less flicker and more lingering.
 _MISS_GRACE_SECONDS = 0.1
-# The share of a box that must be in the picture. Raise it to hide objects sooner at the edge.
-_IN_PICTURE_SHARE = 0.25
-
-# Objects that stand still.
-
-# A box whose pixels have not changed for this long stops. Raise it to let boxes coast for longer.
-_AT_REST_SECONDS = 0.4
-# An object is stationary once it has stayed within this share of its size for this long. Raise
-# the share, or lower the time, to count more objects as stationary.
-_STATIONARY_RADIUS_SHARE, _STATIONARY_AFTER_SECONDS = 0.25, 5.0
-# How long a stationary object may be hidden. Raise it to keep its ID for longer.
-_STATIONARY_MEMORY_SECONDS = 60.0
-# It stays shown through misses until this share of its pixels has changed. Raise it to show it
-# while others pass in front, and for longer after it has left.
-_MAX_STATIONARY_DISTURBANCE = 0.3
-
-# Updating.
-
-# A detection's noise is multiplied by this less its score. Raise it for smoother boxes.
-_NOISE_AT_NO_SCORE = 1.7
-# A warped box has this many times a detection's noise. Raise it to trust the warper less.
-_WARPED_BOX_NOISE = 2.0
-# Flow's trust is its quality squared plus the first, over one plus the second for each miss.
-# Raise the first to heed poor flow more, and the second to heed flow under a lost box less.
-_LEAST_FLOW_TRUST, _FLOW_DISTRUST_PER_MISS = 0.01, 3
-# The newest value's weight in a track's moving averages. Raise it to forget the past sooner.
-_AVERAGING_WEIGHT = 0.3
-# In summed scores. Raise it to make an old track slower to change its class.
-_MAX_CLASS_LEAD = 20.0
-# Only a track that was seen once has an uncertainty of 1, which asks for a pass by itself.
-_MAX_UNCERTAINTY = 0.99
 
 
 class ByteTracker:
-    """Matches strong detections first, then lets weak ones keep the remaining tracks alive.
-
-    - `high`: the least score that starts a track. Raise it for fewer false tracks.
-    - `low`: the least score that continues one.
-    - `sure`: a detection this strong is reported at once; a weaker one must be seen twice.
-    - `lost_seconds`: how long an object may go unseen and keep its ID.
-    - `lost_frames`: counts that time in sampled frames instead.
-    - `plain`: ByteTrack as published, by IoU alone and with no care for stationary objects.
-    """
-
     def __init__(
-        self,
-        high: float = 0.4,
-        low: float = 0.1,
-        sure: float = 0.6,
-        lost_seconds: float = 2.5,
-        lost_frames: int | None = None,
-        plain: bool = False,
+        self, high: float, low: float, sure: float, lost_seconds: float, lost_frames: int | None
     ) -> None:
-        if not (0 <= low <= 1 and 0 <= high <= 1):
-            raise ValueError("high and low are scores, from 0 to 1")
-        if min(lost_seconds, lost_frames or 0) < 0:
-            raise ValueError("lost_seconds and lost_frames cannot be negative")
         self._high, self._low, self._sure = high, low, sure
-        self._lost_seconds, self._lost_frames, self._plain = lost_seconds, lost_frames, plain
+        self._lost_seconds, self._lost_frames = lost_seconds, lost_frames
         self._tracks: Array = np.zeros(0, _TRACK)
         self._next_id = 1
         self._time = self._last_step = 0.0
@@ -134,189 +71,102 @@ class ByteTracker:
         seen = evidence.seen
         elapsed = seen.time - self._time
         if elapsed > self._lost_seconds and is_outage(elapsed, self._last_step):
-            # After an outage, whoever stands where a track was is someone else.
-            self._tracks = self._tracks[
-                self._is_stationary() & (elapsed < _STATIONARY_MEMORY_SECONDS)
-            ]
+            self._tracks = self._tracks[:0]
         self._last_step = elapsed
         if self._lost_frames is not None:
             self._lost_seconds = self._lost_frames * min(elapsed, 1.0)
-        if len(self._tracks):
-            self._advance(seen, evidence.warped)
+        self._advance(seen, evidence.warped, max(elapsed, 1e-6))
         self._time, self._size = seen.time, seen.size
-        corrections = np.zeros((len(self._tracks), 4))
+        expected = self._boxes()
         if evidence.look is not None:
-            corrections = self._take_look(evidence.look)
-        return self._report(corrections)
+            self._take_look(evidence.look)
+        corrections = np.zeros((len(self._tracks), 4))
+        corrections[: len(expected)] = self._boxes()[: len(expected)] - expected
+        return self._report(seen, corrections)
 
-    def _advance(self, seen: Observation, warped: Motion | Detections | None) -> None:
-        tracks, elapsed = self._tracks, max(seen.time - self._time, 1e-6)
+    def _state(self) -> Array:
+        return self._tracks["filter"].swapaxes(0, 1)
+
+    def _boxes(self) -> Array:
+        return to_corners(self._state()[POSITION])
+
+    def _advance(
+        self, seen: Observation, warped: Motion | Detections | None, elapsed: float
+    ) -> None:
+        state, is_found = self._state(), (self._tracks["misses"] == 0)[:, None]
         if seen.size != self._size:
-            factors = np.divide(seen.size * 2, self._size * 2)
-            kalman.rescale(tracks, factors)
-            tracks["carried"] *= factors
-            tracks["resting_centre"] *= factors[:2]
-        kalman.predict(tracks, elapsed)
+            kalman.rescale(state, np.divide(seen.size * 2, self._size * 2))
+        exposure = kalman.scales(state[POSITION]) ** 2 * elapsed
+        kalman.predict(state, elapsed, _ACCELERATION**2 * exposure, _DRIFT**2 * exposure)
         camera_step = np.array([*seen.shift, 0, 0])
-        tracks["position"] += camera_step
-        tracks["carried"] += camera_step
+        state[POSITION] += camera_step
         if isinstance(warped, Motion):
-            self._take_motion(warped, camera_step / elapsed, elapsed)
+            rows, columns = np.nonzero((self._tracks["tag"][:, None] == warped.tags) & is_found)
+            followed = state[:, rows]
+            measured = to_centred(warped.velocities[columns]) - camera_step / elapsed
+            noise = _FLOW_NOISE * kalman.scales(followed[POSITION])
+            kalman.measure_velocity(followed, measured, noise**2)
+            state[:, rows] = followed
         elif warped is not None:
-            self._take_warped_boxes(warped)
-        if seen.change is None:
-            tracks["moved_at"], tracks["disturbance"] = seen.time, np.inf
-            return
-        cells = to_cells(to_corners(tracks["position"]), seen.size, seen.change)
-        changed = cell_counts(cells, seen.change)
-        tracks["disturbance"] += np.inf if seen.cut else changed / np.maximum(areas(cells), 1)
-        tracks["moved_at"][changed > 0] = seen.time
-        at_rest = seen.time - tracks["moved_at"] > _AT_REST_SECONDS
-        if at_rest.any():
-            # A hidden object changes no pixels either, and may well be moving.
-            kalman.halt(tracks, at_rest & ((tracks["misses"] == 0) | self._is_stationary()))
+            boxes = warped.boxes[warped.scores >= self._low]
+            match = assign(iou(self._boxes(), boxes) * is_found, _MIN_WEAK_OVERLAP)
+            self._measure(match >= 0, boxes[match[match >= 0]], _WARPED_BOX_NOISE)
 
-    def _take_motion(self, motion: Motion, camera_velocity: Array, elapsed: float) -> None:
-        rows, columns = np.nonzero(self._tracks["tag"][:, None] == motion.tags)
-        followed, quality = self._tracks[rows], motion.quality[columns]
-        measured = to_centred(motion.velocities[columns]) - camera_velocity
-        # Flow under a box that the detector missed may belong to whatever hides the object.
-        trust = (quality**2 + _LEAST_FLOW_TRUST) / (
-            1 + _FLOW_DISTRUST_PER_MISS * followed["misses"]
-        )
-        kalman.measure_velocity(followed, measured, kalman.FLOW_NOISE / trust[:, None])
-        followed["carried"] += measured * elapsed
-        followed["flow_uncertainty"] += _AVERAGING_WEIGHT * (
-            1 - quality - followed["flow_uncertainty"]
-        )
-        self._tracks[rows] = followed
+    def _measure(self, rows: Array, boxes: Array, noise_factor: Array | float) -> None:
+        state = self._state()[:, rows]
+        noise = _DETECTION_NOISE * noise_factor * kalman.scales(state[POSITION])
+        kalman.measure_position(state, to_centred(boxes), noise**2)
+        self._state()[:, rows] = state
 
-    def _take_warped_boxes(self, warped: Detections) -> None:
-        warped = warped[warped.scores >= self._low]
-        overlap, _ = affinities(self._tracks, warped, by_overlap_alone=True)
-        match = assign(overlap * (self._tracks["misses"] == 0)[:, None], _MIN_WEAK_OVERLAP)
-        followed = self._tracks[match >= 0]
-        measured = to_centred(warped.boxes[match[match >= 0]])
-        kalman.measure_position(followed, measured, kalman.DETECTION_NOISE * _WARPED_BOX_NOISE)
-        self._tracks[match >= 0] = followed
-
-    def _take_look(self, look: Look) -> Array:
-        """Update, age and start tracks. Returns how far each box was corrected."""
+    def _take_look(self, look: Look) -> None:
         tracks, usable = self._tracks, look.detections.scores >= self._low
         found, tags = look.detections[usable], look.tags[usable]
-        expected = tracks["position"].copy()
-        overlap, affinity = affinities(tracks, found, self._plain)
-        strong = found.scores >= self._high
-
+        overlap, strong = iou(self._boxes(), found.boxes), found.scores >= self._high
         claim = np.where(tracks["confirmed"], 1, _TENTATIVE_CLAIM)
         claim *= np.where(tracks["misses"], _LOST_CLAIM, 1)
-        match = assign(affinity * strong * claim[:, None], _MIN_AFFINITY)
-        left_over = (match < 0) & ((tracks["misses"] <= 1) | self._is_stationary())
-        weak_match = assign(overlap * ~strong * left_over[:, None], _MIN_WEAK_OVERLAP)
-        match = np.maximum(match, weak_match)
-        hit = match >= 0
-        self._update(hit, found[match[hit]], tags[match[hit]])
+        match = assign(overlap * strong * claim[:, None], _MIN_OVERLAP)
+        left_over = (match < 0) & (tracks["misses"] <= 1)
+        match = np.maximum(match, assign(overlap * ~strong * left_over[:, None], _MIN_WEAK_OVERLAP))
+        is_hit, taken = match >= 0, match[match >= 0]
+        self._measure(is_hit, found.boxes[taken], _NOISE_AT_NO_SCORE - found.scores[taken, None])
+        tracks["confirmed"][is_hit] |= strong[taken]
+        tracks[is_hit] = self._seen(tracks[is_hit], found[taken], tags[taken])
 
-        boxes = clipped(to_corners(tracks["position"]), self._size)
-        missed = ~hit & (share_inside(boxes, look.regions) > _COVERED_SHARE)
-        tracks["missed_at"][missed & (tracks["misses"] == 0)] = self._time
-        tracks["misses"] += missed
+        covered = share_inside(clipped(self._boxes(), self._size), look.regions) > _COVERED_SHARE
+        tracks["missed_at"][~is_hit & covered & (tracks["misses"] == 0)] = self._time
+        tracks["misses"] += ~is_hit & covered
 
-        candidates = found.scores >= (self._high if self._plain else _CANDIDATE_SHARE * self._high)
-        fresh = candidates & (overlap[hit].max(axis=0, initial=0) < _DUPLICATE_OVERLAP)
-        fresh[match[hit]] = False
-        corrections = to_corners(tracks["position"] - expected)
-        if fresh.any():
-            self._start(found[fresh], tags[fresh])
-        return np.concatenate([corrections, np.zeros((np.count_nonzero(fresh), 4))])
-
-    def _update(self, rows: Array, found: Detections, tags: Array) -> None:
-        tracks, measured = self._tracks[rows], to_centred(found.boxes)
-        noise = kalman.DETECTION_NOISE * (_NOISE_AT_NO_SCORE - found.scores[:, None])
-        if not self._plain:
-            kalman.adapt_process_noise(tracks, measured)
-        kalman.measure_position(tracks, measured, noise)
-        tracks["confirmed"] |= found.scores >= self._high
-        tracks["usual_score"] += _AVERAGING_WEIGHT * (found.scores - tracks["usual_score"])
-        if found.appearance is not None:
-            rate = np.maximum(_AVERAGING_WEIGHT * found.scores, 1 / (tracks["hits"] + 1))[:, None]
-            tracks["appearance"] += rate * (found.appearance - tracks["appearance"])
-        # Boyer-Moore's majority vote, weighted by score, needs no count per class.
-        lead = (
-            tracks["class_lead"] + np.where(tracks["class"] == found.classes, 1, -1) * found.scores
-        )
-        tracks["class"] = np.where(lead < 0, found.classes, tracks["class"])
-        tracks["class_lead"] = np.minimum(np.abs(lead), _MAX_CLASS_LEAD)
-        radius = measured[:, 2:] * _STATIONARY_RADIUS_SHARE
-        strayed = (np.abs(measured[:, :2] - tracks["resting_centre"]) > radius).any(1)
-        tracks["resting_centre"][strayed] = measured[strayed, :2]
-        tracks["resting_since"][strayed] = self._time
-        self._mark_seen(tracks, found, tags)
-        self._tracks[rows] = tracks
+        is_new = strong & (overlap[is_hit].max(axis=0, initial=0) < _DUPLICATE_OVERLAP)
+        is_new[taken] = False
+        self._start(found[is_new], tags[is_new])
 
     def _start(self, found: Detections, tags: Array) -> None:
         tracks = np.zeros(len(found), _TRACK)
-        kalman.start(tracks, to_centred(found.boxes))
+        state = kalman.started(to_centred(found.boxes), _DETECTION_NOISE, _FIRST_SPEED)
+        tracks["filter"], tracks["class"] = state.swapaxes(0, 1), found.classes
         tracks["id"] = self._next_id + np.arange(len(found))
-        self._next_id += len(found)
-        tracks["class"] = found.classes
-        tracks["class_lead"] = tracks["usual_score"] = found.scores
         tracks["confirmed"] = found.scores >= self._sure
-        tracks["moved_at"] = tracks["resting_since"] = self._time
-        tracks["resting_centre"] = tracks["position"][:, :2]
-        if found.appearance is not None:
-            tracks["appearance"] = found.appearance
-        self._mark_seen(tracks, found, tags)
-        self._tracks = np.concatenate([self._tracks, tracks], dtype=_TRACK)
+        self._next_id += len(found)
+        self._tracks = np.concatenate([self._tracks, self._seen(tracks, found, tags)], dtype=_TRACK)
 
-    def _mark_seen(self, tracks: Array, found: Detections, tags: Array) -> None:
-        tracks["tag"], tracks["score"], tracks["seen_at"] = tags, found.scores, self._time
-        tracks["carried"] = to_centred(found.boxes)
-        tracks["hits"] += 1
-        tracks["misses"] = tracks["disturbance"] = 0
+    def _seen(self, tracks: Array, found: Detections, tags: Array) -> Array:
+        tracks["tag"], tracks["score"] = tags, found.scores
+        tracks["seen_at"], tracks["misses"] = self._time, 0
+        vote(tracks, found)
+        return tracks
 
-    def _is_stationary(self) -> Array:
-        tracks = self._tracks
-        rested = tracks["seen_at"] - tracks["resting_since"] >= _STATIONARY_AFTER_SECONDS
-        return rested & tracks["confirmed"] & (not self._plain)
-
-    def _report(self, corrections: Array) -> Tracks:
-        """End the tracks whose time is up, and describe the rest."""
-        tracks, now = self._tracks, self._time
-        boxes = to_corners(tracks["position"])
-        unseen, is_missing, stationary = (
-            now - tracks["seen_at"],
-            tracks["misses"] > 0,
-            self._is_stationary(),
-        )
-        # If none of its pixels changed, the detector faltered and the object is still there.
-        untouched = tracks["disturbance"] < _MAX_STATIONARY_DISTURBANCE
-        held = stationary & untouched & (tracks["usual_score"] >= self._high)
-        in_grace = unseen <= _MISS_GRACE_SECONDS
-        in_picture = share_inside(boxes, whole_frame(self._size))
-        visible = (
-            tracks["confirmed"] & (~is_missing | held | in_grace) & (in_picture > _IN_PICTURE_SHARE)
-        )
-
-        lost = is_missing & (unseen > self._lost_seconds) & (now > tracks["missed_at"])
-        ended = np.where(stationary, is_missing & (unseen > _STATIONARY_MEMORY_SECONDS), lost)
+    def _report(self, seen: Observation, corrections: Array) -> Tracks:
+        tracks, in_picture = self._tracks, share_inside(self._boxes(), whole_frame(self._size))
+        unseen, is_missing = seen.time - tracks["seen_at"], tracks["misses"] > 0
+        visible = tracks["confirmed"] & (~is_missing | (unseen <= _MISS_GRACE_SECONDS))
+        ended = is_missing & (unseen > self._lost_seconds) & (seen.time > tracks["missed_at"])
         ended |= ~tracks["confirmed"] & (tracks["misses"] > 1) | (in_picture <= 0)
-        drift = np.sqrt(tracks["position_variance"][:, 0]) / tracks["position"][:, 2]
-        swerving = np.log(tracks["noise_scale"][:, 0]) / np.log(kalman.MAX_NOISE_SCALE)
-        uncertainty = np.maximum.reduce([tracks["flow_uncertainty"], drift, swerving])
-        uncertainty = np.maximum(np.minimum(uncertainty, _MAX_UNCERTAINTY), tracks["hits"] < 2)
-        alive = ~ended
-        self._tracks = tracks = tracks[alive] if ended.any() else tracks
-        return Tracks(
-            now,
-            self._size,
-            tracks["id"].copy(),
-            boxes[alive],
-            tracks["class"].copy(),
-            tracks["score"].copy(),
-            to_corners(tracks["velocity"]),
-            visible[alive],
-            tracks["seen_at"].copy(),
-            corrections[alive],
-            uncertainty[alive],
-        )
+        self._tracks = tracks = tracks[~ended]
+        state = self._state()
+        report = Tracks.of(seen, tracks["id"], self._boxes(), tracks["class"], tracks["score"])
+        report.velocities, report.seen_at = to_corners(state[VELOCITY]), tracks["seen_at"].copy()
+        report.visible = (visible & (in_picture > _IN_PICTURE_SHARE))[~ended]
+        report.corrections = corrections[~ended]
+        spread = np.sqrt(state[POSITION_VARIANCE, :, 0]) / state[POSITION, :, 2]
+        report.doubt = np.where(tracks["confirmed"], np.minimum(spread, 0.99), 1)
+        return report

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from afss.engine.geometry import Array, areas, clipped
-from afss.engine.records import Action, FrameInfo, TrackedFrames, Tracks
+from afss.engine.geometry import Array, areas, clipped, to_corners
+from afss.engine.records import Action, FrameInfo, Revision, TrackedFrames, Tracks
 
 _COLUMNS: list[Any] = [
     ("time", float),
@@ -16,6 +16,7 @@ _COLUMNS: list[Any] = [
     ("seen_at", float),
     ("box", float, 4),
     ("velocity", float, 4),
+    ("gain", float, (2, 4)),  # how it moves with the position and velocity at the last sighting
     ("visible", bool),
     ("between_sightings", bool),
 ]
@@ -26,9 +27,9 @@ _ROW = np.dtype(_COLUMNS, align=True)
 _LEAST_WAIT_SHARE = 0.8
 # How far a track is extended before its first detection, and after its last. Raise them for fewer
 # missed boxes at its ends, and more false ones.
-_MAX_LEAD_IN_SECONDS = _MAX_LEAD_OUT_SECONDS = 0.3
+_MAX_LEAD_IN_SECONDS = _MAX_LEAD_OUT_SECONDS = 0.5
 # The longest gap between two detections that is filled. Raise it to show more hidden objects.
-_MAX_BRIDGE_SECONDS = 2.0
+_MAX_BRIDGE_SECONDS = 3.0
 # These two only bound its memory.
 _MAX_PENDING_FRAMES, _PASSES_KEPT = 2000, 16
 
@@ -65,6 +66,11 @@ class FixedLagSmoother:
         self._frames.append(frame)
         self._actions.append(action)
 
+    @property
+    def first_pending_time(self) -> float:
+        """Of the frames that were added, the earliest whose result may still change."""
+        return self._frames[0].time
+
     def _take(self, tracks: Tracks, is_pass: bool) -> None:
         if is_pass:
             self._pass_times = [*self._pass_times[1 - _PASSES_KEPT :], tracks.time]
@@ -77,13 +83,16 @@ class FixedLagSmoother:
         rows["time"], rows["id"], rows["class"] = tracks.time, tracks.ids, tracks.classes
         rows["score"], rows["seen_at"], rows["box"] = tracks.scores, tracks.seen_at, tracks.boxes
         rows["velocity"], rows["visible"] = tracks.velocities, tracks.visible
-        rows["between_sightings"] = tracks.seen_at == tracks.time
+        rows["between_sightings"], rows["gain"] = tracks.seen_at == tracks.time, ((1,), (0,))
         self._rows = np.concatenate([self._rows, rows], dtype=_ROW)
 
     def _revise(self, tracks: Tracks) -> None:
-        rows, now = self._rows, tracks.time
         if not len(tracks):
             return
+        if tracks.revision:
+            for young_id, lost_id in tracks.revision.joined.items():
+                self._join(young_id, lost_id)
+        rows, now = self._rows, tracks.time
         owner = np.minimum(np.searchsorted(tracks.ids, rows["id"]), len(tracks) - 1)
         alive = tracks.ids[owner] == rows["id"]
         rows["class"][alive] = tracks.classes[owner[alive]]
@@ -94,7 +103,10 @@ class FixedLagSmoother:
 
         found = since & (tracks.seen_at == now)[owner]
         gap, age = now - rows["seen_at"], rows["time"] - rows["seen_at"]
-        rows["box"][found] += tracks.corrections[owner[found]] * (age[found] / gap[found])[:, None]
+        progress = np.divide(age, gap, out=np.zeros(len(rows)), where=found & (gap > 0))
+        rows["box"] += tracks.corrections[owner] * progress[:, None]
+        if tracks.revision and len(tracks.revision.ids):
+            self._smooth(tracks.revision, progress, tracks.boxes[owner], now)
         rows["between_sightings"] |= found & (gap <= _MAX_BRIDGE_SECONDS)
         confirmed = alive & tracks.visible[owner] & rows["between_sightings"]
         rows["visible"] |= confirmed
@@ -103,6 +115,47 @@ class FixedLagSmoother:
         gone = since & ~tracks.visible[owner]
         rows["visible"] &= ~(gone & (age > np.minimum(gap / 2, _MAX_LEAD_OUT_SECONDS)))
         self._lead_in(confirmed & (age == 0), tracks.velocities[owner])
+
+    def _smooth(self, revision: Revision, progress: Array, boxes_now: Array, now: float) -> None:
+        """Carry a pass's news back through earlier sightings.
+
+        `progress` is each row's share of the way from the last sighting to this one, or 0.
+        """
+        rows = self._rows
+        revised, source = np.nonzero(rows["id"][:, None] == revision.ids)
+        progress = progress[revised, None]
+        straight = revision.was_hidden[source] & (progress[:, 0] > 0)
+        if straight.any():
+            hidden = revised[straight]
+            travel = revision.mean_velocities[source[straight]] * (now - rows["time"][hidden, None])
+            rows["box"][hidden] = boxes_now[hidden] - travel
+        gains = np.einsum("rie,rije->rje", rows["gain"][revised], revision.gains[source])
+        gains *= 1 - progress[:, None]
+        rows["box"][revised] += to_corners(
+            np.einsum("rje,rje->re", gains, revision.surprises[source])
+        )
+        gains[:, 0] += progress
+        rows["gain"][revised] = gains
+
+    def _join(self, young_id: int, lost_id: int) -> None:
+        """Give a young track the ID of a lost one, and bridge the gap between them."""
+        rows = self._rows
+        is_young, is_lost = rows["id"] == young_id, rows["id"] == lost_id
+        sighted = np.flatnonzero(is_young & (rows["seen_at"] > -np.inf))
+        if not len(sighted):
+            return
+        born, first_box = rows["time"][sighted[0]], rows["box"][sighted[0]]
+        is_earlier = rows["time"] < born
+        if len(earlier := np.flatnonzero(is_lost & is_earlier)):
+            gap = earlier[rows["seen_at"][earlier] == rows["seen_at"][earlier[-1]]]
+            start, last_box = rows["time"][gap[0]], rows["box"][gap[0]]
+            progress = (rows["time"][gap, None] - start) / (born - start)
+            rows["box"][gap] = last_box + progress * (first_box - last_box)
+            rows["between_sightings"][gap] |= born - rows["seen_at"][gap] <= _MAX_BRIDGE_SECONDS
+            rows["gain"][earlier] = 0
+        rows["id"][is_young] = lost_id
+        rows = rows[~(is_lost & ~is_earlier | is_young & is_earlier)]
+        self._rows = rows[np.lexsort((rows["id"], rows["time"]))]
 
     def _lead_in(self, sightings: Array, velocities: Array) -> None:
         """Extend new tracks back in time, as they entered before the pass that found them."""

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -11,7 +11,8 @@ import numpy as np
 from afss.engine.camera import Camera
 from afss.engine.capture.batch import FrameBatch
 from afss.engine.capture.sampler import Sampler
-from afss.engine.detectors.canvas import InputSizes, Tile, compose
+from afss.engine.detectors.canvas import compose, zoom_of
+from afss.engine.detectors.input_sizes import InputSizes
 from afss.engine.geometry import Array
 from afss.engine.inline import inline_stages
 from afss.engine.interfaces import Detector
@@ -62,11 +63,6 @@ def frames_of(tracked: TrackedFrames) -> Frames:
     }
 
 
-def zoom_of(tile: Tile, long_side: int) -> float:
-    source, target = tile
-    return long_side * (target[2] - target[0]) / (source[2] - source[0])
-
-
 class Recorder(NamedTuple):
     camera: Camera
     reference: Camera
@@ -86,12 +82,13 @@ class Recorder(NamedTuple):
                     return
 
         for _, stretch in groupby(within_limits(), lambda d: d.info.time // EPISODE_SECONDS):
-            episodes.append(episode := Episode(self.camera, self.sizes))
+            # Views go up to the model's input size, so a replay cannot look closer.
+            episodes.append(episode := Episode(self.camera, replace(self.sizes, larger=())))
             sampler = Sampler(self.camera, self.sizes.long_side)
             for batch in sampler.batches(self._with_reference(stretch, episode.reference)):
                 for sample in batch.samples:
                     episode.views[sample.number] = self._views(sample.picture)
-                    luma = sample.picture.luma(self.camera.warp_side)
+                    luma = sample.picture.overview(self.camera.warp_side)
                     sample.picture = Picture([luma, _NO_COLOUR, _NO_COLOUR], sample.picture.size)
                 episode.batches.append(batch)
                 room -= len(batch.samples)
@@ -112,7 +109,7 @@ class Recorder(NamedTuple):
 
     def _views(self, picture: Picture) -> Views:
         wanted = (Decision(Action.FULL, zoom=s * self.sizes.long_side) for s in _ZOOM_SHARES)
-        canvases = (compose(picture, decision, self.sizes) for decision in wanted)
+        canvases = (compose(picture, decision, self.sizes)[0] for decision in wanted)
         distinct = {zoom_of(canvas.tiles[0], max(picture.size)): canvas for canvas in canvases}
         zooms = sorted(distinct)
         reply = detect(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from afss.engine.capture.batch import FrameBatch
-from afss.engine.detectors.canvas import Canvas
+from afss.engine.detectors.canvas import Canvas, zoom_of
 from afss.engine.geometry import iou, share_inside
 from afss.engine.interfaces import Policy
 from afss.engine.pipeline import BatchOutcome, Checkpoint, Pipeline, Stages
@@ -17,7 +17,7 @@ from afss.engine.stages.scheduling import ScheduleReply, ScheduleRequest, schedu
 from afss.engine.stages.tracking import track
 from afss.engine.stages.warping import warp
 from afss.engine.tracking.association import assign
-from afss.engine.training.episodes import Episode, Frames, Views, frames_of, zoom_of
+from afss.engine.training.episodes import Episode, Frames, Views, frames_of
 
 # What a pass costs besides its pixels, as so many more. A clock would make training unrepeatable.
 _PASS_OVERHEAD_PIXELS = 19_000
@@ -80,14 +80,7 @@ def recalled(views: Views, canvas: Canvas, frame: int) -> Look:
         level = np.interp(zoom, views.zooms, range(len(views.zooms)))
         found = views.detections[int(level + dither)]
         parts.append(found[share_inside(found.boxes, np.array([tile.source])) > _UNCUT_SHARE])
-    return Look(_joined([part for part in parts if len(part)]), canvas.regions)
-
-
-def _joined(parts: list[Detections]) -> Detections:
-    if not parts:
-        return Detections.empty()
-    columns = zip(*((p.boxes, p.scores, p.classes, p.appearance) for p in parts), strict=True)
-    return Detections(*map(np.concatenate, columns))
+    return Look(Detections.joined(parts), canvas.regions)
 
 
 def play(episode: Episode, policy: Policy, first_batch: int = 0) -> Score:

@@ -1,6 +1,7 @@
 """A decoded frame, kept as YUV planes so that colour is converted only where it is needed."""
 
 from dataclasses import dataclass, field
+from math import ceil
 
 import av
 import cv2
@@ -11,6 +12,7 @@ from afss.engine.video.colour import BT601, LumaWeights, as_bt601, luma_weights
 
 # OpenCV's codes, by whether x and y are reversed.
 _FLIPS = {(True, False): 1, (False, True): 0, (True, True): -1}
+_LARGE_PICTURE_SIDE = 2800
 
 
 def displayed_size(frame: av.VideoFrame, pixel_aspect: float) -> Size:
@@ -59,11 +61,13 @@ class Picture:
     size: Size
     full_range: bool = False
     luma_weights: LumaWeights = BT601
+    source: av.VideoFrame | None = None
+    """The decoded frame, if it has more detail than the planes."""
     _lumas: dict[int, Array] = field(default_factory=dict)
 
     @classmethod
     def from_frame(cls, frame: av.VideoFrame, size: Size, long_side: int) -> "Picture":
-        """Keep no more of the frame than a pass with this long side can use."""
+        """The planes keep no more of the frame than a pass with this long side can use."""
         source = frame
         if frame.format.name not in ("yuv420p", "yuvj420p"):
             frame = frame.reformat(format="yuv420p", dst_color_range="MPEG", threads=1)
@@ -73,13 +77,22 @@ class Picture:
             )[:, : plane.width]
             for plane in frame.planes
         ]
+        is_reduced = max(planes[0].shape) >= 2 * long_side
         while max(planes[0].shape) >= 2 * long_side and min(planes[1].shape) >= 2:
             planes = [_halved(plane) for plane in planes]
         planes = _upright(planes, source)
         # A view would keep the decoder from reusing its buffers while they are in the CPU's cache.
         planes = [plane if plane.flags.owndata else plane.copy() for plane in planes]
         full_range = frame.color_range == av.video.reformatter.ColorRange.JPEG
-        return cls(planes, size, full_range, luma_weights(frame.colorspace))
+        return cls(
+            planes, size, full_range, luma_weights(frame.colorspace), source if is_reduced else None
+        )
+
+    def at_zoom(self, zoom: float) -> "Picture":
+        """With the detail that its long side needs to be this long, as far as the source has it."""
+        if self.source is None or zoom <= max(self.planes[0].shape):
+            return self
+        return Picture.from_frame(self.source, self.size, ceil(zoom))
 
     def moved(self, dx: float, dy: float, behind: "Picture | None" = None) -> "Picture":
         """Shifted by displayed pixels. The strips that this uncovers show `behind`, or itself."""
@@ -102,6 +115,10 @@ class Picture:
             source = self._lumas[min(larger)] if larger else self.planes[0]
             self._lumas[long_side] = resized(source, fitted(self.size, long_side))
         return self._lumas[long_side]
+
+    def overview(self, long_side: int) -> Array:
+        """`luma`, but enlarged for a very large picture, whose objects may well be smaller."""
+        return self.luma(long_side * (2 if max(self.size) >= _LARGE_PICTURE_SIDE else 1))
 
     def crop(self, box: tuple[float, float, float, float], size: Size) -> list[Array]:
         """Limited-range BT.601 4:2:0 planes of a part of the picture, at an even size."""

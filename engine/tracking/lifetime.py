@@ -1,0 +1,81 @@
+"""When a track of the default tracker is shown, and when it ends."""
+
+import numpy as np
+
+from afss.engine.geometry import Array, areas, intersections
+from afss.engine.tracking import kalman
+from afss.engine.tracking.table import WITH_FLOW, filters_of
+
+# A missed track is still shown for this long. Raise it for less flicker and more lingering.
+_MISS_GRACE_SECONDS = 0.1
+# The share of a box that must be in the picture. Raise it to hide objects sooner at the edge.
+_IN_PICTURE_SHARE = 0.25
+# A missed track with this many hits is shown while others hide this share of it and its position
+# is known to within this many box sizes. Raise the last to show hidden objects for longer.
+_HIDDEN_HITS, _HIDDEN_SHARE, _HIDDEN_SPREAD = 3, 0.6, 0.35
+# Time behind other tracks counts by this factor. Raise it to forget hidden objects sooner.
+_HIDDEN_ABSENCE_RATE = 0.4
+
+# An object is stationary once it has stayed within this share of its size for this long. Raise
+# the share, or lower the time, to count more objects as stationary.
+_STATIONARY_RADIUS_SHARE, _STATIONARY_AFTER_SECONDS = 0.25, 5.0
+# How long a stationary object may be hidden. Raise it to keep its ID for longer.
+STATIONARY_MEMORY_SECONDS = 60.0
+# A box is disturbed once this share of its pixels has changed. Raise it to show a stationary
+# object while others pass in front, and for longer after it has left.
+_DISTURBED_SHARE = 0.3
+
+
+def occlusion(boxes: Array, others: Array) -> Array:
+    """The share of each box that nearer ones hide. Of two, the nearer reaches lower."""
+    hidden = (intersections(boxes, others) * (others[:, 3] > boxes[:, 3:])).sum(axis=1)
+    return np.minimum(hidden / (areas(boxes) + 1e-9), 1)
+
+
+def is_disturbed(tracks: Array) -> Array:
+    return tracks["disturbance"] >= _DISTURBED_SHARE
+
+
+def is_stationary(tracks: Array) -> Array:
+    rested = tracks["seen_at"] - tracks["resting_since"] >= _STATIONARY_AFTER_SECONDS
+    return rested & tracks["confirmed"]
+
+
+def note_place(tracks: Array, measured: Array, now: float) -> None:
+    radius = measured[:, 2:] * _STATIONARY_RADIUS_SHARE
+    strayed = (np.abs(measured[:, :2] - tracks["resting_centre"]) > radius).any(axis=1)
+    tracks["resting_centre"][strayed] = measured[strayed, :2]
+    tracks["resting_since"][strayed] = now
+
+
+def note_absence(tracks: Array, elapsed: float, stationary: Array) -> None:
+    """If none of a stationary object's pixels changed, it is there and the detector faltered."""
+    is_absent = (tracks["misses"] > 0) & (~stationary | is_disturbed(tracks))
+    tracks["absence"] += (
+        elapsed * is_absent * (1 - (1 - _HIDDEN_ABSENCE_RATE) * tracks["occlusion"])
+    )
+
+
+def is_shown(tracks: Array, now: float, in_picture: Array, high: float) -> Array:
+    """`in_picture` is the share of each box that is."""
+    shown = tracks["misses"] == 0
+    if not shown.all():
+        position, _, variance, _, _ = filters_of(tracks)[:, :, WITH_FLOW]
+        is_placed = np.sqrt(variance[:, 0]) < _HIDDEN_SPREAD * kalman.scales(position)[:, 0]
+        shown |= (
+            is_placed & (tracks["occlusion"] > _HIDDEN_SHARE) & (tracks["hits"] >= _HIDDEN_HITS)
+        )
+        shown |= is_stationary(tracks) & ~is_disturbed(tracks) & (tracks["usual_score"] >= high)
+        shown |= now - tracks["seen_at"] <= _MISS_GRACE_SECONDS
+    return shown & tracks["confirmed"] & (in_picture > _IN_PICTURE_SHARE)
+
+
+def has_ended(tracks: Array, now: float, in_picture: Array, lost_seconds: float) -> Array:
+    ended, misses = in_picture <= 0, tracks["misses"]
+    if misses.any():
+        # With rare frames, one miss would otherwise be the end.
+        is_lost = (tracks["absence"] > lost_seconds) & (now > tracks["missed_at"])
+        is_forgotten = now - tracks["seen_at"] > STATIONARY_MEMORY_SECONDS
+        ended |= (misses > 0) & np.where(is_stationary(tracks), is_forgotten, is_lost)
+        ended |= ~tracks["confirmed"] & (misses > 1)
+    return ended

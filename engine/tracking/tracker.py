@@ -1,0 +1,316 @@
+"""The default tracker, for a detector that runs rarely and not always on the whole picture."""
+
+import numpy as np
+
+from afss.engine.coverage import is_outage
+from afss.engine.geometry import (
+    Array,
+    Size,
+    areas,
+    cell_counts,
+    clipped,
+    iou,
+    share_inside,
+    sides_at_edge,
+    to_cells,
+    to_centred,
+    to_corners,
+    whole_frame,
+)
+from afss.engine.records import Detections, Evidence, Look, Motion, Observation, Revision, Tracks
+from afss.engine.tracking import kalman, lifetime, motion
+from afss.engine.tracking.association import Sightings, assign, joining_odds, matching_odds
+from afss.engine.tracking.likeness import Likeness
+from afss.engine.tracking.table import COASTING, TRACK, WITH_FLOW, boxes_of, filters_of
+from afss.engine.tracking.thresholds import Thresholds
+from afss.engine.tracking.voting import vote
+
+# A detection with this share of `high` opens a tentative track. Raise it for later starts.
+_CANDIDATE_SHARE = 0.7
+# A detection opens none if it has this IoU with a matched one, or is weak and has this share of
+# itself inside one. Raise them to split more groups, and to track more parts of one object.
+_DUPLICATE_OVERLAP, _PART_SHARE = 0.6, 0.85
+# Weak detections confirm a track together: each adds its score above the first number, each miss
+# in plain view takes away the second, and the third is enough. Raise any for fewer false tracks.
+_SUPPORTING_SCORE, _SUPPORT_PER_MISS, _ENOUGH_SUPPORT = 0.2, 0.1, 0.6
+# The share of a box that a pass must cover to count as a miss. Raise it to count fewer misses.
+_COVERED_SHARE = 0.9
+# A track of up to this age may still turn out to be a lost one. Raise it to join more, later.
+_JOINING_SECONDS = 2.0
+# The IoU that a warped box needs. Raise it to let fewer of them move a track.
+_MIN_WARPED_OVERLAP = 0.4
+# A stationary object that seemed gone returns as a box with this IoU and this likeness. Raise
+# them to take it for a stranger more often.
+_RETURNING_OVERLAP, _RETURNING_LIKENESS = 0.6, 0.0
+# A box whose pixels have not changed for this long stops. Raise it to let boxes coast for longer.
+_AT_REST_SECONDS = 0.4
+# The newest score's weight in a track's usual one. Raise it to forget the past sooner.
+_AVERAGING_WEIGHT = 0.3
+# Only a track that was seen once has an uncertainty of 1, which asks for a pass by itself.
+_MAX_UNCERTAINTY = 0.99
+
+
+class OcclusionTracker:
+    """Matches by motion, size, class and appearance, and keeps what other objects hide."""
+
+    def __init__(
+        self, thresholds: Thresholds, low: float, lost_seconds: float, lost_frames: int | None
+    ) -> None:
+        self._thresholds, self._low = thresholds, low
+        self._lost_seconds, self._lost_frames = lost_seconds, lost_frames
+        self._tracks: Array = np.zeros(0, TRACK)
+        self._likeness = Likeness()
+        self._next_id = 1
+        self._time = self._last_step = 0.0
+        self._size: Size = (1, 1)
+
+    def step(self, evidence: Evidence) -> Tracks:
+        seen = evidence.seen
+        elapsed = seen.time - self._time
+        if elapsed > self._lost_seconds and is_outage(elapsed, self._last_step):
+            # After an outage, whoever stands where a track was is someone else.
+            is_recent = elapsed < lifetime.STATIONARY_MEMORY_SECONDS
+            self._tracks = self._tracks[lifetime.is_stationary(self._tracks) & is_recent]
+        self._last_step = elapsed
+        if self._lost_frames is not None:
+            self._lost_seconds = self._lost_frames * min(elapsed, 1.0)
+        if len(self._tracks):
+            self._advance(seen, evidence.warped, max(elapsed, 1e-6))
+        self._time, self._size = seen.time, seen.size
+        if evidence.look is not None:
+            return self._take_look(evidence.look)
+        return self._report() if len(self._tracks) else Tracks.empty(seen)
+
+    def _advance(
+        self, seen: Observation, warped: Motion | Detections | None, elapsed: float
+    ) -> None:
+        tracks = self._tracks
+        if seen.size != self._size:
+            self._rescale(np.divide(seen.size * 2, self._size * 2))
+        stationary, is_found = lifetime.is_stationary(tracks), tracks["misses"] == 0
+        at_edge = sides_at_edge(boxes_of(tracks), seen.size) & is_found[:, None]
+        is_still = self._stillness(self._time, stationary)
+        motion.predict(tracks, elapsed, at_edge[:, :2] | at_edge[:, 2:], is_still)
+        camera_step = np.array([*seen.shift, 0, 0])
+        if seen.shift != (0, 0):
+            motion.follow_camera(tracks, camera_step)
+        boxes = boxes_of(tracks)
+        tracks["occlusion"] = lifetime.occlusion(boxes, boxes[is_found & tracks["confirmed"]])
+        lifetime.note_absence(tracks, elapsed, stationary)
+        # Under a box that the detector missed, flow belongs to whatever hides the object.
+        if isinstance(warped, Motion):
+            rows, columns = np.nonzero((tracks["tag"][:, None] == warped.tags) & is_found[:, None])
+            velocities, quality = to_centred(warped.velocities[columns]), warped.quality[columns]
+            motion.take_flow(tracks, rows, velocities, quality, camera_step / elapsed)
+        elif warped is not None:
+            usable = warped.boxes[warped.scores >= self._low]
+            match = assign(iou(boxes, usable) * is_found[:, None], _MIN_WARPED_OVERLAP)
+            motion.take_warped_boxes(tracks, match >= 0, to_centred(usable[match[match >= 0]]))
+        self._note_change(seen)
+        if (is_still := self._stillness(seen.time, stationary)).any():
+            motion.halt(tracks, is_still)
+
+    def _rescale(self, factors: Array) -> None:
+        tracks = self._tracks
+        kalman.rescale(filters_of(tracks), factors)
+        tracks["last_position"] *= factors
+        tracks["lag_covariance"] *= factors**2
+        tracks["resting_centre"] *= factors[:2]
+
+    def _note_change(self, seen: Observation) -> None:
+        tracks = self._tracks
+        if seen.change is None:
+            tracks["moved_at"], tracks["disturbance"] = seen.time, np.inf
+            return
+        cells = to_cells(boxes_of(tracks), seen.size, seen.change)
+        changed = cell_counts(cells, seen.change)
+        tracks["disturbance"] += np.inf if seen.cut else changed / np.maximum(areas(cells), 1)
+        tracks["moved_at"][changed > 0] = seen.time
+
+    def _stillness(self, now: float, stationary: Array) -> Array:
+        """By track and filter. An object behind a pillar changes no pixels either, and moves on."""
+        tracks = self._tracks
+        is_calm, is_missing = now - tracks["moved_at"] > _AT_REST_SECONDS, tracks["misses"] > 0
+        is_still = np.empty((len(tracks), 2), bool)
+        is_still[:, COASTING] = stationary & (is_calm | is_missing)
+        is_still[:, WITH_FLOW] = is_still[:, COASTING] | is_calm & ~is_missing
+        return is_still
+
+    def _take_look(self, look: Look) -> Tracks:
+        usable = look.detections.scores >= self._low
+        seen, tags = self._sightings(look.detections[usable]), look.tags[usable]
+        match, chosen = self._match(seen)
+        is_hit, expected = match >= 0, boxes_of(self._tracks)
+        revision = self._update(np.flatnonzero(is_hit), match[is_hit], chosen, seen, tags)
+        boxes = boxes_of(self._tracks)
+        self._note_misses(is_hit, boxes, look.regions)
+        corrections = (boxes - expected)[is_hit]
+        corrected_ids = self._tracks["id"][is_hit]
+        revision.joined = self._join(is_hit)
+        self._start(self._newcomers(seen, match[is_hit]), seen, tags)
+        tracks = self._report()
+        for young_id, lost_id in revision.joined.items():
+            corrected_ids[corrected_ids == young_id] = lost_id
+        revision.ids, tracks.revision = corrected_ids, revision
+        rows, columns = np.nonzero(tracks.ids[:, None] == corrected_ids)
+        tracks.corrections[rows] = corrections[columns]
+        return tracks
+
+    def _sightings(self, found: Detections) -> Sightings:
+        is_strong = found.scores >= self._thresholds.high
+        if found.appearance is not None:
+            self._likeness.note_objects(found.appearance[is_strong])
+        return Sightings(
+            found,
+            to_centred(found.boxes),
+            motion.detection_noise(found.scores),
+            lifetime.occlusion(found.boxes, found.boxes[is_strong]),
+            is_strong,
+            sides_at_edge(found.boxes, self._size).max(axis=1),
+        )
+
+    def _match(self, seen: Sightings) -> tuple[Array, Array]:
+        """Each track's detection or -1, and for those that have one, the filter that fits it."""
+        tracks, found = self._tracks, seen.found
+        if not (len(tracks) and len(found)):
+            return np.full(len(tracks), -1), np.empty(0, np.intp)
+        odds, chosen = matching_odds(tracks, seen, self._likeness)
+        # Whoever comes to where a stationary object was arrives with a track of their own. So the
+        # old track only gets a box that no other wants.
+        seems_gone = self._seems_gone()
+        odds[seems_gone] = -1
+        match = assign(odds, 0)
+        if seems_gone.any():
+            overlap = iou(boxes_of(tracks), found.boxes) * seems_gone[:, None] * seen.is_strong
+            overlap[:, match[match >= 0]] = 0
+            if found.appearance is not None:
+                alike = self._likeness.between(tracks["signature"], found.appearance)
+                overlap *= alike >= _RETURNING_LIKENESS
+            match = np.maximum(match, assign(overlap, _RETURNING_OVERLAP))
+        return match, chosen[match >= 0, match[match >= 0]]
+
+    def _seems_gone(self) -> Array:
+        return lifetime.is_stationary(self._tracks) & (self._tracks["absence"] > self._lost_seconds)
+
+    def _update(
+        self, rows: Array, columns: Array, chosen: Array, seen: Sightings, tags: Array
+    ) -> Revision:
+        tracks, scores, measured = (
+            self._tracks[rows],
+            seen.found.scores[columns],
+            seen.centred[columns],
+        )
+        start, gap = tracks["last_position"].copy(), self._time - tracks["seen_at"]
+        gains, surprises = motion.take_detections(tracks, chosen, measured, seen.noise[columns])
+        mean_velocities = to_corners(tracks["last_position"] - start) / (gap[:, None] + 1e-9)
+        was_hidden = (chosen == COASTING) | (tracks["misses"] > 0)
+
+        self._mark_seen(tracks, columns, seen, tags)
+        tracks["confirmed"] |= seen.is_strong[columns] | (tracks["support"] >= _ENOUGH_SUPPORT)
+        tracks["usual_score"] += _AVERAGING_WEIGHT * (scores - tracks["usual_score"])
+        is_moving = lifetime.is_disturbed(self._tracks)[rows]
+        self._thresholds.note_moving(scores[tracks["confirmed"] & is_moving])
+        self._tracks[rows] = tracks
+        return Revision(tracks["id"], gains, surprises, was_hidden, mean_velocities)
+
+    def _mark_seen(self, tracks: Array, columns: Array, seen: Sightings, tags: Array) -> None:
+        found = seen.found[columns]
+        tracks["tag"], tracks["score"], tracks["seen_at"] = tags[columns], found.scores, self._time
+        tracks["hits"] += 1
+        tracks["support"] += found.scores - _SUPPORTING_SCORE
+        tracks["misses"] = tracks["miss_weight"] = tracks["absence"] = tracks["disturbance"] = 0
+        vote(tracks, found)
+        lifetime.note_place(tracks, seen.centred[columns], self._time)
+        if found.appearance is not None:
+            clarity = found.scores * (1 - seen.occlusion[columns]) ** 2
+            self._likeness.blend(tracks, found.appearance, clarity + 1e-3)
+
+    def _note_misses(self, is_hit: Array, boxes: Array, regions: Array) -> None:
+        tracks = self._tracks
+        tracks["occlusion"] = lifetime.occlusion(boxes, boxes[is_hit & tracks["confirmed"]])
+        if is_hit.all():
+            return
+        missed = ~is_hit & (share_inside(clipped(boxes, self._size), regions) > _COVERED_SHARE)
+        is_first = missed & (tracks["misses"] == 0)
+        tracks["missed_at"][is_first] = self._time
+        # It went, on average, half way since it was seen.
+        left = is_first & ~lifetime.is_stationary(tracks)
+        tracks["absence"][left] = (self._time - tracks["seen_at"][left]) / 2
+        tracks["misses"] += missed
+        in_view = missed * (1 - tracks["occlusion"])
+        tracks["miss_weight"] += in_view / np.maximum(tracks["misses"], 1)
+        tracks["support"] -= _SUPPORT_PER_MISS * in_view
+
+    def _join(self, is_hit: Array) -> dict[int, int]:
+        """Let young tracks go on as lost ones. Returns the ID that each takes."""
+        tracks = self._tracks
+        is_young = (
+            is_hit & tracks["confirmed"] & (self._time - tracks["born_at"] <= _JOINING_SECONDS)
+        )
+        if not is_young.any():
+            return {}
+        is_lost = tracks["confirmed"] & (tracks["misses"] > 0) & ~self._seems_gone()
+        if not is_lost.any():
+            return {}
+        match = assign(joining_odds(tracks[is_lost], tracks[is_young], self._likeness), 0)
+        lost_rows = np.flatnonzero(is_lost)[match >= 0]
+        young_rows = np.flatnonzero(is_young)[match[match >= 0]]
+        if not len(lost_rows):
+            return {}
+        lost, young = tracks[lost_rows], tracks[young_rows]
+        joined = dict(zip(young["id"].tolist(), lost["id"].tolist(), strict=True))
+        if lost["signature_weight"].all():
+            self._likeness.blend(young, lost["signature"], lost["signature_weight"])
+        young["id"], young["born_at"] = lost["id"], lost["born_at"]
+        young["class"], young["class_lead"] = lost["class"], lost["class_lead"]
+        young["hits"] += lost["hits"]
+        tracks[lost_rows] = young
+        self._tracks = np.delete(tracks, young_rows)
+        return joined
+
+    def _newcomers(self, seen: Sightings, matched: Array) -> Array:
+        found = seen.found
+        is_new = found.scores >= _CANDIDATE_SHARE * self._thresholds.high
+        is_new[matched] = False
+        if is_new.any():
+            taken = found.boxes[matched]
+            is_new &= iou(taken, found.boxes).max(axis=0, initial=0) < _DUPLICATE_OVERLAP
+            is_new &= seen.is_strong | (share_inside(found.boxes, taken) < _PART_SHARE)
+        return np.flatnonzero(is_new)
+
+    def _start(self, columns: Array, seen: Sightings, tags: Array) -> None:
+        if not len(columns):
+            return
+        tracks, scores = np.zeros(len(columns), TRACK), seen.found.scores[columns]
+        motion.start(tracks, seen.centred[columns], seen.noise[columns])
+        tracks["id"] = self._next_id + np.arange(len(columns))
+        self._next_id += len(columns)
+        tracks["class"], tracks["usual_score"] = seen.found.classes[columns], scores
+        tracks["confirmed"] = scores >= self._thresholds.sure
+        tracks["born_at"] = tracks["moved_at"] = tracks["resting_since"] = self._time
+        self._mark_seen(tracks, columns, seen, tags)
+        self._tracks = np.concatenate([self._tracks, tracks], dtype=TRACK)
+
+    def _report(self) -> Tracks:
+        """End the tracks whose time is up, and describe the rest."""
+        tracks, now = self._tracks, self._time
+        boxes = boxes_of(tracks)
+        in_picture = share_inside(boxes, whole_frame(self._size))
+        ended = lifetime.has_ended(tracks, now, in_picture, self._lost_seconds)
+        if ended.any():
+            self._tracks = tracks = tracks[~ended]
+            boxes, in_picture = boxes[~ended], in_picture[~ended]
+        uncertainty = np.minimum(motion.uncertainty(tracks), _MAX_UNCERTAINTY)
+        return Tracks(
+            now,
+            self._size,
+            tracks["id"].copy(),
+            boxes,
+            tracks["class"].copy(),
+            tracks["score"].copy(),
+            to_corners(filters_of(tracks)[kalman.VELOCITY, :, WITH_FLOW]),
+            lifetime.is_shown(tracks, now, in_picture, self._thresholds.high),
+            tracks["seen_at"].copy(),
+            np.zeros_like(boxes),
+            np.maximum(uncertainty, tracks["hits"] < 2),
+        )
