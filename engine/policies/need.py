@@ -33,9 +33,9 @@ _CHANGE_DEADLINE_SECONDS = 1.5
 # Changed cells that no track explains, for a need of 1. Raise it to ignore smaller newcomers.
 _NOVEL_CELLS = 3.0
 # Added to it for such change at the picture's edge. Raise it to find newcomers sooner.
-_EDGE_WEIGHT = 0.0
+_EDGE_WEIGHT = 0.6
 # The need of any moving track. Raise it to detect more often in every busy scene.
-_MOVING_TRACK_NEED = 0.5
+_MOVING_TRACK_NEED = 0.4
 # Need per box size a second, up to that speed. Raise them to spend more on fast objects.
 _SPEED_WEIGHT, _MAX_SPEED = 0.1, 3.0
 # Need per unit of a track's uncertainty. Raise it to check on uncertain tracks sooner.
@@ -45,7 +45,7 @@ _UNCERTAINTY_WEIGHT = 0.4
 _OVERLAP_WEIGHT, _OVERLAP_IOU, _OVERLAP_HORIZON_SECONDS = 0.4, 0.1, 0.4
 # Need of a hidden track where the picture changes, as it may be coming out, and of one that is
 # about to pass a line or a zone's edge. Raise them to lose fewer counts, at more cost.
-_EMERGING_WEIGHT, _BOUNDARY_WEIGHT = 0.0, 0.3
+_EMERGING_WEIGHT, _BOUNDARY_WEIGHT = 0.15, 0.3
 # When the tracks' mean uncertainty is above the usual, the scene is too quick for `rate`. Raise
 # the weight, in need per unit of uncertainty, to spend more on it, and the usual to spend later.
 _USUAL_UNCERTAINTY, _SCENE_UNCERTAINTY_WEIGHT = 0.55, 8.0

@@ -20,10 +20,12 @@ _MAX_ENLARGEMENT, _MAX_INPUT_MULTIPLE, _MAX_SOURCE_SHARE = 1.35, 2.0, 0.63
 # A full scan looks this many times as closely as the least zoom. Raise it to adapt in fewer steps.
 _STEP = 1.4
 # A detection counts as a share of an object between these scores, so that one does not tip it.
-_DOUBTFUL_SCORE, _CERTAIN_SCORE = 0.25, 0.55
-# The zoom rises if a cheap pass misses this many of a full scan's objects and this share of them,
-# and it falls by the factor if it misses under half as many. Raise any to keep the zoom lower.
-_MISSED_OBJECTS, _MISSED_SHARE, _FALL = 4.0, 0.15, 1.15
+_DOUBTFUL_SCORE, _CERTAIN_SCORE = 0.2, 0.5
+# The zoom rises if a cheap pass misses this many of a full scan's objects. In a crowd of this size,
+# where the unseen also break the tracks of the rest, this share is enough. Raise any to spend less.
+_MISSED_OBJECTS, _CROWD_OBJECTS, _MISSED_CROWD_SHARE = 4.5, 12.0, 0.08
+# It falls by this factor if under half as many are missed. Raise it to fall sooner.
+_FALL = 1.1
 # A cheap pass and a full scan up to this far apart show the same objects.
 _SAME_SCENE_SECONDS = 1.0
 # Every so many full scans use all the zoom that small objects may ask for. Raise it to spend less
@@ -80,10 +82,10 @@ class ScaleTuner:
     def _compare(self, scan: PassRecord, scan_zoom: float, cheap: PassRecord) -> None:
         there = _objects(scan.scores[share_inside(scan.boxes, cheap.regions) > 0.9])
         missed = there - _objects(cheap.scores)
-        severity = missed / max(_MISSED_OBJECTS, _MISSED_SHARE * there)
-        if severity >= 1 and self.least_zoom < scan_zoom < inf:
+        tolerated = _MISSED_OBJECTS if there < _CROWD_OBJECTS else _MISSED_CROWD_SHARE * there
+        if missed >= tolerated and self.least_zoom < scan_zoom < inf:
             self.least_zoom, self.wants_scan = scan_zoom, True
-        elif severity < 0.5:
+        elif missed < tolerated / 2:
             self.least_zoom /= _FALL
 
 

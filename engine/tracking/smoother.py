@@ -1,11 +1,12 @@
 """A fixed-lag smoother: holds results back, so that the next detection can correct them."""
 
 from bisect import bisect_left
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from afss.engine.geometry import Array, areas, clipped, to_corners
+from afss.engine.geometry import Array, areas, clipped, seconds_to_leave, to_corners
 from afss.engine.records import Action, FrameInfo, Revision, TrackedFrames, Tracks
 
 _COLUMNS: list[Any] = [
@@ -17,6 +18,7 @@ _COLUMNS: list[Any] = [
     ("box", float, 4),
     ("velocity", float, 4),
     ("gain", float, (2, 4)),  # how it moves with the position and velocity at the last sighting
+    ("is_first", bool),  # of its track, which has yet to be extended back from it
     ("visible", bool),
     ("between_sightings", bool),
 ]
@@ -28,6 +30,11 @@ _LEAST_WAIT_SHARE = 0.8
 # How far a track is extended before its first detection, and after its last. Raise them for fewer
 # missed boxes at its ends, and more false ones.
 _MAX_LEAD_IN_SECONDS = _MAX_LEAD_OUT_SECONDS = 0.5
+# It is extended back to the picture's edge if that is this near. Raise it to count more crossings
+# close to the edge, and more false ones.
+_MAX_ENTERING_SECONDS = 1.0
+# An object that comes in close by slows down in the picture, so it was this many times as fast.
+_LEAD_IN_SPEED_FACTOR = 1.3
 # The longest gap between two detections that is filled. Raise it to show more hidden objects.
 _MAX_BRIDGE_SECONDS = 3.0
 # These two only bound its memory.
@@ -49,7 +56,7 @@ class FixedLagSmoother:
         self._sample_times: list[float] = []
         self._rows: Array = np.zeros(0, _ROW)
         self._pass_times: list[float] = []
-        self._size = (0, 0)
+        self._size, self._last_id = (0, 0), 0
 
     def add(
         self, frame: FrameInfo, action: Action, tracks: Tracks | None, into: TrackedFrames
@@ -84,6 +91,8 @@ class FixedLagSmoother:
         rows["score"], rows["seen_at"], rows["box"] = tracks.scores, tracks.seen_at, tracks.boxes
         rows["velocity"], rows["visible"] = tracks.velocities, tracks.visible
         rows["between_sightings"], rows["gain"] = tracks.seen_at == tracks.time, ((1,), (0,))
+        rows["is_first"] = tracks.ids > self._last_id
+        self._last_id = max(self._last_id, int(tracks.ids[-1]))
         self._rows = np.concatenate([self._rows, rows], dtype=_ROW)
 
     def _revise(self, tracks: Tracks) -> None:
@@ -114,7 +123,7 @@ class FixedLagSmoother:
         # An object that is missed now left, on average, half way since it was seen.
         gone = since & ~tracks.visible[owner]
         rows["visible"] &= ~(gone & (age > np.minimum(gap / 2, _MAX_LEAD_OUT_SECONDS)))
-        self._lead_in(confirmed & (age == 0), tracks.velocities[owner])
+        self._lead_in(confirmed & (tracks.seen_at == now)[owner], tracks.boxes[owner], now)
 
     def _smooth(self, revision: Revision, progress: Array, boxes_now: Array, now: float) -> None:
         """Carry a pass's news back through earlier sightings.
@@ -153,23 +162,32 @@ class FixedLagSmoother:
             rows["box"][gap] = last_box + progress * (first_box - last_box)
             rows["between_sightings"][gap] |= born - rows["seen_at"][gap] <= _MAX_BRIDGE_SECONDS
             rows["gain"][earlier] = 0
-        rows["id"][is_young] = lost_id
+        rows["id"][is_young], rows["is_first"][is_young] = lost_id, False
         rows = rows[~(is_lost & ~is_earlier | is_young & is_earlier)]
         self._rows = rows[np.lexsort((rows["id"], rows["time"]))]
 
-    def _lead_in(self, sightings: Array, velocities: Array) -> None:
+    def _lead_in(self, sightings: Array, boxes_now: Array, now: float) -> None:
         """Extend new tracks back in time, as they entered before the pass that found them."""
         rows, added = self._rows, []
-        first = np.zeros(len(rows), bool)
-        first[np.unique(rows["id"], return_index=True)[1]] = True
-        for index in np.flatnonzero(first & sightings & (rows["time"] > self._sample_times[0])):
-            born = rows["time"][index]
+        sightings &= rows["is_first"] & (rows["time"] > self._sample_times[0])
+        for index in np.flatnonzero(sightings):
+            rows["is_first"][index] = False
+            born, box = rows["time"][index], rows["box"][index]
+            velocity = (boxes_now[index] - box) / (now - born) * _LEAD_IN_SPEED_FACTOR
             previous_pass = max((time for time in self._pass_times if time < born), default=born)
-            entered = born - min((born - previous_pass) / 2, _MAX_LEAD_IN_SECONDS)
-            times = np.array([time for time in self._sample_times if entered <= time < born])
+            seconds = min((born - previous_pass) / 2, _MAX_LEAD_IN_SECONDS)
+            to_edge = seconds_to_leave(box, -velocity, self._size)
+            # One that came over the picture's edge was there since, whatever a pass made of it.
+            if to_edge <= _MAX_ENTERING_SECONDS:
+                seconds = max(seconds, to_edge)
+            samples = self._sample_times
+            # A row stands for the frames up to the next sample, so the middle of those decides.
+            times = np.array(
+                [a for a, b in pairwise(samples) if born - seconds <= (a + b) / 2 < born]
+            )
             earlier = np.repeat(rows[index : index + 1], len(times))
             earlier["time"], earlier["seen_at"] = times, -np.inf
-            earlier["box"] += (times - born)[:, None] * velocities[index]
+            earlier["box"] += (times - born)[:, None] * velocity
             added.append(earlier)
         if added:
             rows = np.concatenate([rows, *added], dtype=_ROW)
