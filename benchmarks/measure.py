@@ -96,12 +96,20 @@ def measure(
 ) -> Measurement:
     """The clips as simultaneous cameras, each looped to `seconds`. Results are in `work/out`."""
     cameras = {
-        name: {"source": looped(clip, seconds, work), **(camera_settings or {})}
+        name: {
+            "source": looped(clip, seconds, work),
+            **_classes(clip, settings),
+            **(camera_settings or {}),
+        }
         for clip in clips
         for name in copy_names(clip, copies)
     }
     config = {**settings, "cameras": cameras, "ray": {"parallel_files": len(cameras)}}
     return replace(execute(config, work / "out"), video_seconds=seconds * len(cameras))
+
+
+def _classes(clip: Clip, settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {} if "classes" in settings else {"classes": clip.classes}
 
 
 def machine() -> str:

@@ -1,10 +1,7 @@
 """Moving cameras: a real one, and fixed clips with generated pan and shake."""
 
 import argparse
-import time
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import cache
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,16 +10,11 @@ import av
 import cv2
 import numpy as np
 
-from afss.config.cameras import model_for, plan_cameras
-from afss.config.loading import load_config
-from afss.engine.capture.sampler import Sampler
 from afss.engine.geometry import Array
-from afss.engine.inline import run_inline
 from afss.engine.records import Action
 from afss.engine.video.files import open_recording
-from afss.evaluation.accuracy import track_rows
-from afss.results.frames import frame_results
 from benchmarks.clips import Clip, digest, find_sets
+from benchmarks.inline import run_clip
 from benchmarks.measure import add_common_arguments, add_section_choice, table, write_section
 from benchmarks.scoring import against_truth
 
@@ -95,28 +87,12 @@ class Score(NamedTuple):
     """Both for each second of video."""
 
 
-@cache
-def _loaded(weights: Path, preset: str) -> tuple[Any, Any]:
-    config = load_config(None, ["any"], model=weights, preset=preset, classes=["person"])
-    model = model_for(config, plan_cameras(config))
-    return model, model.load()
-
-
 def score(clip: Clip, weights: Path, settings: Mapping[str, Any], skip: int = 0) -> Score:
-    """The engine in this process, leaving out the first `skip` frames."""
-    model, detector = _loaded(weights, settings["preset"])
-    (plan,) = plan_cameras(load_config(None, [clip.path], classes=["person"], **settings))
-    camera, started = plan.for_model(model), time.process_time()
-    frames = open_recording(clip.path, fast=camera.fast_decode).frames()
-    batches = Sampler(camera, model.sizes.long_side).batches(
-        f for f in frames if f.info.number > skip
-    )
-    outcomes = list(run_inline(camera, batches, detector, model.sizes))
-    spent = time.process_time() - started
-    results = [r for outcome in outcomes for r in frame_results("", outcome.tracked, model.classes)]
+    tracks, outcomes, spent = run_clip(clip, weights, settings, skip)
+    actions = [action for outcome in outcomes for action in outcome.tracked.actions]
     return Score(
-        against_truth(track_rows(results), clip)["HOTA"],
-        Counter(result.action for result in results)[Action.FULL] / len(results),
+        against_truth(tracks, clip)["HOTA"],
+        actions.count(Action.FULL) / len(actions),
         1000 * sum(outcome.detector_seconds for outcome in outcomes) / clip.seconds,
         1000 * spent / clip.seconds,
     )

@@ -11,9 +11,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from afss.config.layout import LayoutConfig
 from afss.engine.capture.batch import FrameBatch, Sample
 from afss.engine.capture.snapshots import SnapshotBuffer
 from afss.engine.counting.boundaries import Boundaries, enclosed_area
+from afss.engine.counting.exclusion import permitted
 from afss.engine.counting.layout import Layout, Shape, TrackEvent
 from afss.engine.counting.zone_counter import ZoneCounter
 from afss.engine.coverage import CoverageState, marked
@@ -28,7 +30,7 @@ from afss.engine.records import (
     TrackedFrames,
 )
 from afss.engine.stages.tracking import TrackingState, TrackRequest, track
-from afss.engine.tracking.bytetrack import ByteTracker
+from afss.engine.tracking.options import built_in_tracker
 from afss.engine.tracking.smoother import FixedLagSmoother
 from tests.videos import picture_of
 
@@ -125,7 +127,10 @@ def test_only_the_anchor_counts(anchor, expected):
 
 def through_the_tracker(detections):
     """One FULL frame each tenth of a second, with a `(y of the feet, score)` or nothing."""
-    state, found = cloudpickle.dumps(TrackingState(ByteTracker(), FixedLagSmoother(0.5), 100)), []
+    state, found = (
+        cloudpickle.dumps(TrackingState(built_in_tracker(), FixedLagSmoother(0.5), 100)),
+        [],
+    )
     for number, item in enumerate(detections, 1):
         look = Look(Detections.empty(), np.array([[0, 0, *SIZE]]), number)
         if item:
@@ -166,6 +171,53 @@ def test_present_at_the_start_is_no_entry_and_present_at_the_end_is_no_exit():
         *(("track_start", 1), ("track_start", 2), ("zone_entry", 2)),
         *(("track_end", 1), ("track_end", 2)),
     ]
+
+
+def test_who_walks_in_during_the_first_seconds_is_an_entry():
+    def entries(frames):
+        room = Shape("room", ((0, 0), (1, 0), (1, 1), (0, 1)))
+        return Scene(Layout(zones=(room,))).play(frames).of("room")
+
+    walks_in = walk((0.01, 0.7), (0.3, 0.7))
+    assert entries(pause(0.5) + walks_in) == ["zone_entry"]
+    assert entries(walks_in) == []
+    assert entries(pause(0.5) + [{1: (0.01, 0.7)}] * 30) == []
+
+
+@pytest.mark.parametrize("reappears_at", [0.45, 0.55])
+def test_a_track_that_is_joined_after_it_was_reported_crosses_once(reappears_at):
+    scene = Scene().play(walk((0.3, 0.3), (0.3, 0.4)) + pause(1))
+    scene.play([{2: (0.3, y)} for y in np.linspace(reappears_at, 0.6, 10)])
+    scene.counter.join(2, 1, (scene.frame + 1) / 10)
+    scene.play(walk((0.3, 0.6), (0.3, 0.8)), is_last=True)
+    assert scene.of("gate") == ["in"]
+    assert [e.track_id for e in scene.found if e.kind == "track_end"] == [2, 1]
+
+
+def test_excluded_areas_and_size_limits_drop_only_their_own_classes():
+    poster = {"points": [[0, 0], [0.3, 0], [0.3, 0.6], [0, 0.6]], "classes": ["person"]}
+    sizes = {"Car": {"min_area": 0.01, "max_area": 0.2}}
+    layout = LayoutConfig(exclude={"poster": poster}, object_sizes=sizes).layout(["person", "car"])
+    objects = {
+        "on the poster": (0, [100, 100, 150, 250], False),
+        "in front of it": (0, [100, 100, 150, 400], True),
+        "a car there": (1, [100, 100, 200, 250], True),
+        "a toy car": (1, [500, 100, 530, 120], False),
+        "a child": (0, [500, 100, 530, 120], True),
+        "a wall": (1, [400, 0, 1000, 500], False),
+    }
+    classes, boxes, is_kept = map(np.array, zip(*objects.values(), strict=True))
+    found = permitted(Detections(boxes * 1.0, np.arange(6.0), classes), layout, SIZE)
+    assert found.scores.tolist() == np.flatnonzero(is_kept).tolist()
+
+
+@pytest.mark.parametrize(
+    ("limits", "cause"),
+    [({"min_area": 2000}, "not pixels"), ({"min_area": 0.5, "max_area": 0.1}, "below max_area")],
+)
+def test_size_limits_that_would_drop_everything_are_refused(limits, cause):
+    with pytest.raises(ValueError, match=cause):
+        LayoutConfig(object_sizes={"car": limits})
 
 
 def test_an_outage_gives_no_exits_and_no_entries():

@@ -128,7 +128,7 @@ def test_the_real_detr_finds_people_with_no_torch_in_the_process(shared):
     clip = shared / "clips" / "eth-sunnyday.mp4"
     (decoded,) = islice(open_recording(clip).frames(), 1)
     picture = picture_of(decoded.frame.to_ndarray(format="bgr24"))
-    request = DetectRequest([compose(picture, Decision(Action.FULL), model.sizes)], (0,))
+    request = DetectRequest(compose(picture, Decision(Action.FULL), model.sizes), (0,))
     found = detect(request, model.load()).looks[0].detections
     truth = read_labels(clip.with_suffix(".gt.txt")).truth
     people, sure = truth[truth[:, 0] == 1, 2:], found.boxes[found.scores > 0.4]
@@ -146,7 +146,7 @@ def test_a_model_of_whole_pictures_gets_no_regions_and_no_small_input():
     sizes = NetworkInfo([], "queries", 1088, 32, None, regions=False).sizes(0)
     regions = (Region((0, 0, 50, 50), 256),)
     for zoom, wanted in ((100, (640, 384)), (800, (896, 512)), (5000, (1088, 640))):
-        canvas, tiles = lay_out((1280, 720), Decision(Action.FULL, regions, zoom), sizes)
+        ((canvas, tiles),) = lay_out((1280, 720), Decision(Action.FULL, regions, zoom), sizes)
         assert (canvas, [tile.source for tile in tiles]) == (wanted, [(0, 0, 1280, 720)])
 
 

@@ -160,6 +160,7 @@ def test_a_lost_key_frame_is_no_empty_scene_and_no_reason_to_reconnect(site):
 
 
 def test_the_password_is_in_no_log_and_no_result(site):
+    wait_for(lambda: any(site.out.glob("*/tracks.jsonl")), "results")
     raylet = next(child for child in site.process.children() if child.name() == "raylet")
     ray_folder = next(
         Path(word.partition("=")[2]) for word in raylet.cmdline() if word.startswith("--temp_dir=")

@@ -99,7 +99,7 @@ def converted(path):
 
 
 def look_with(network, classes=None, read_features=None):
-    canvas = compose(picture_of(IMAGE), Decision(Action.FULL), network.facts.sizes(0))
+    (canvas,) = compose(picture_of(IMAGE), Decision(Action.FULL), network.facts.sizes(0))
     return detect(DetectRequest([canvas], classes, read_features), YoloDetector(network)).looks[0]
 
 
@@ -178,7 +178,7 @@ def test_rt_detr_sees_the_picture_stretched_as_in_its_training(tmp_path):
     (tmp_path / "tiny-rtdetr.yaml").write_text(json.dumps(design))
     RTDETR(tmp_path / "tiny-rtdetr.yaml").save(tmp_path / "a.pt")
     _, facts = conversion.convert(tmp_path / "a.pt", tmp_path, print)
-    canvas = compose(picture_of(IMAGE), Decision(Action.FULL), facts.sizes(0))
+    (canvas,) = compose(picture_of(IMAGE), Decision(Action.FULL), facts.sizes(0))
     assert canvas.tiles == [((0, 0, 640, 360), (0, 0, 640, 640))]
     found = decode(output_of("queries", (0.9, 0)), facts.output, (640, 640))
     assert canvas.to_picture(found).boxes[0] == pytest.approx([256, 144, 384, 216])

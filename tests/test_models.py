@@ -60,7 +60,7 @@ def exports(tmp_path_factory):
 
 
 def look_at(image, model, read_features=None):
-    canvas = compose(picture_of(image), Decision(Action.FULL), model.sizes)
+    (canvas,) = compose(picture_of(image), Decision(Action.FULL), model.sizes)
     return detect(DetectRequest([canvas], None, read_features), model.load()).looks[0]
 
 

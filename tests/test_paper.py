@@ -213,7 +213,7 @@ def test_the_head_finds_the_objects_where_a_known_shift_put_them(
 ):
     picture, seen = picture_of(IMAGE), Observation(0.0, (640, 360), 0.0)
     request = DetectRequest(
-        [compose(picture, decision, model.sizes)], None, read_features=read_features
+        compose(picture, decision, model.sizes), None, read_features=read_features
     )
     (look,) = detect(request, detector).looks
     warper = build("warper", name).for_model(model)

@@ -32,7 +32,7 @@ def assert_every_view_is_ffmpegs(path):
     wanted = as_ffmpeg_shows(path)
     info, frame = next(open_recording(path).frames())
     picture = Picture.from_frame(frame, info.size, 640)
-    canvas = compose(picture, Decision(Action.FULL), InputSizes(max(info.size)))
+    (canvas,) = compose(picture, Decision(Action.FULL), InputSizes(max(info.size)))
     for image in (picture.bgr(), picture.moved(1, 1).bgr(), canvas.rgb()[..., ::-1]):
         assert patch_colours(image) == pytest.approx(wanted, abs=4)
     assert as_ffmpeg_shows(annotated(path, path.parent)) == pytest.approx(wanted, abs=8)

@@ -1,5 +1,6 @@
 """Where and when the default policy spends the detector, on generated scenes and the real model."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import av
@@ -9,13 +10,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from afss.engine.detectors.canvas import Canvas, compose, lay_out
-from afss.engine.detectors.input_sizes import LADDER, InputSizes
-from afss.engine.geometry import intersections, share_inside
+from afss.engine.counting.layout import Layout, Shape
+from afss.engine.detectors.canvas import Canvas, compose, lay_out, zoom_of
+from afss.engine.detectors.input_sizes import LADDER, LARGER, InputSizes
+from afss.engine.geometry import intersections, share_inside, whole_frame
 from afss.engine.overload.budget import FLOOR_SECONDS, Budget
 from afss.engine.overload.load import LoadReport
+from afss.engine.policies.need import NeedPolicy
 from afss.engine.policies.regions import merged_regions
-from afss.engine.records import Action, Decision, Detections
+from afss.engine.policies.scale import ScaleTuner
+from afss.engine.records import Action, Decision, Detections, Observation, PassRecord, Tracks
 from afss.engine.stages.detecting import DetectRequest, detect
 from afss.engine.video.decoding import decoded
 from tests.videos import (
@@ -157,7 +161,7 @@ def test_regions_are_packed_without_overlap_and_boxes_map_back(places, zoom):
     boxes = np.minimum([(x, y, x + w, y + h) for x, y, w, h in places], size * 2).astype(float)
     regions = merged_regions(boxes, np.full(len(boxes), zoom), size)
     decision = Decision(Action.FULL, regions)
-    (width, height), tiles = lay_out(size, decision, InputSizes(640, LADDER))
+    (((width, height), tiles),) = lay_out(size, decision, InputSizes(640, LADDER))
     sources, targets = (np.array(part, float) for part in zip(*tiles, strict=True))
     assert (share_inside(boxes, sources) > 0.999).all()
     assert (targets >= 0).all() and (targets <= (width, height) * 2).all()
@@ -167,6 +171,52 @@ def test_regions_are_packed_without_overlap_and_boxes_map_back(places, zoom):
     found = Detections(targets @ middle, np.ones(len(tiles)), np.zeros(len(tiles), int))[roomy]
     mapped = Canvas(np.empty(0), tiles, size).to_picture(found)
     assert mapped.boxes == pytest.approx((sources @ middle)[roomy])
+
+
+@given(st.integers(700, 8192), st.integers(64, 4400), st.integers(700, 2600))
+def test_a_magnified_pass_covers_the_whole_picture_at_about_its_zoom(width, height, zoom):
+    decision = Decision(Action.FULL, zoom=zoom, max_zoom=zoom)
+    plans = lay_out((width, height), decision, InputSizes(640, LADDER, larger=LARGER))
+    covered = np.zeros((height, width), bool)
+    for canvas, (tile,) in plans:
+        assert min(tile.target) >= 0 and np.less_equal(tile.target[2:], canvas).all()
+        if zoom_of(tile, max(width, height)) >= 0.85 * zoom:
+            x1, y1, x2, y2 = map(int, tile.source)
+            covered[y1:y2, x1:x2] = True
+    assert covered.all()
+    assert len(lay_out((width, height), decision, InputSizes(640, LADDER))) == 1
+
+
+def test_the_zoom_rises_while_full_scans_find_more_and_falls_when_they_do_not():
+    size, tuner = (1280, 720), ScaleTuner(640, may_magnify=True)
+
+    def least_zoom_after(time, in_the_scan, in_the_cheap_pass):
+        def record(at, count):
+            boxes = np.tile([10.0, 10, 30, 50], (count, 1))
+            return PassRecord(at, whole_frame(size), boxes, np.ones(count))
+
+        tuner.start_scan(time, size, 0, is_busy=False)
+        tuner.learn([record(time, in_the_scan), record(time + 0.5, in_the_cheap_pass)])
+        return tuner.least_zoom
+
+    assert least_zoom_after(0, 5, 4) == 0
+    assert [least_zoom_after(time, 30, 20) for time in range(1, 6)] == pytest.approx(
+        [640, 896, 1254.4, 1280, 1280]
+    )
+    assert min(least_zoom_after(time, 3, 3) for time in range(6, 26)) < 256
+
+
+def test_a_pass_comes_sooner_for_an_object_that_is_about_to_cross_a_line():
+    def need(line_x):
+        policy, seen = NeedPolicy(), Observation(0, (640, 360), 0.1, np.zeros((9, 16), bool))
+        tracks = Tracks.of(seen, [1], [[290, 100, 310, 160]], [0], [0.9])
+        tracks.velocities[:] = 80, 0, 80, 0
+        policy.decide(seen, tracks, 1)
+        policy.begin_batch((), Layout(lines=(Shape("door", ((line_x, 0), (line_x, 1))),)))
+        seen.change[3, 7] = True
+        return policy.decide(replace(seen, time=0.1), tracks, 1).need
+
+    assert need(0.5) > 1.2 * need(0.9)
 
 
 def test_the_budget_is_shared_by_need_and_priority_and_starves_nobody():
@@ -195,6 +245,6 @@ def test_a_pass_keeps_only_the_strongest_of_too_many_objects():
         def detect(self, image):
             return Detections(np.tile([50, 50, 90, 90], (3000, 1)), scores, np.zeros(3000, int))
 
-    canvas = compose(picture_of(background()), Decision(Action.FULL), InputSizes(640))
+    (canvas,) = compose(picture_of(background()), Decision(Action.FULL), InputSizes(640))
     (look,) = detect(DetectRequest([canvas], None), Lavish()).looks
     assert sorted(look.detections.scores) == sorted(scores)[-500:]

@@ -88,10 +88,11 @@ def loaded(name):
     return model, model.load()
 
 
-def outcomes_of(source, model=DEMO_MODEL, **settings):
-    """The real pipeline in this process, on a path or on decoded frames."""
+def outcomes_of(source, model=DEMO_MODEL, camera=None, **settings):
+    """The real pipeline in this process, on a path or decoded frames. `camera` is its section."""
     is_path = isinstance(source, Path)
-    (plan,) = plan_cameras(load_config(None, [source if is_path else "frames"], **settings))
+    section = {"source": str(source) if is_path else "frames", **(camera or {})}
+    (plan,) = plan_cameras(load_config(None, [], cameras={"any": section}, **settings))
     described, detector = loaded(str(model))
     camera = plan.for_model(described)
     frames = open_recording(source, fast=camera.fast_decode).frames() if is_path else source

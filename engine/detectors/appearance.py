@@ -18,6 +18,8 @@ _HUES = np.array([[1, -1, 0.5, -0.5], [-1, 1, 0.5, -0.5], [0, 0, -1, 1]], np.flo
 _DARK_LEVEL = 40
 _HUE_WEIGHT = 2
 SIGNATURE_LENGTH = _BANDS * (len(_SHADES) + _HUES.shape[1])
+TYPICAL_SIGNATURE = np.full(SIGNATURE_LENGTH, 1 / len(_SHADES), np.float32)
+"""Of an object with as much of each shade, and a faint tint."""
 
 
 def signatures(image: Array, boxes: Array) -> Array:

@@ -6,6 +6,7 @@ import platform
 import re
 from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
+from math import inf
 from pathlib import Path
 from typing import Literal
 
@@ -48,9 +49,11 @@ class NetworkInfo:
     """Whether it was trained on pictures stretched to its only size, with no padding."""
 
     def sizes(self, weight_bytes: int, input_size: int | None = None) -> InputSizes:
+        # One who asks for a smaller input than the model's wants to spend no more than that.
+        may_magnify = self.regions and not self.stretch and (input_size or inf) >= self.input_size
         if self.only_size:
             width, height = self.only_size
-            tiles = ((width, height),) if self.regions and not (self.stretch or input_size) else ()
+            tiles = ((width, height),) if may_magnify else ()
             return InputSizes(
                 max(width, height), only=(width, height), stretch=self.stretch, larger=tiles
             )
@@ -66,8 +69,7 @@ class NetworkInfo:
         larger = tuple(
             shape
             for shape in LARGER[: 1 if weight_bytes > _LARGE_WEIGHTS_BYTES else None]
-            # An input size that the user chose is the most that they want to spend.
-            if not input_size and shape[0] % self.stride == shape[1] % self.stride == 0
+            if may_magnify and shape[0] % self.stride == shape[1] % self.stride == 0
         )
         return InputSizes(long_side, ladder, self.stride, larger=larger)
 

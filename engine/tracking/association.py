@@ -9,11 +9,11 @@ from typing import NamedTuple
 import lap
 import numpy as np
 
-from afss.engine.geometry import Array
+from afss.engine.geometry import Array, iou
 from afss.engine.records import Detections
 from afss.engine.tracking import kalman
 from afss.engine.tracking.likeness import Likeness
-from afss.engine.tracking.table import WITH_FLOW, filters_of
+from afss.engine.tracking.table import COASTING, WITH_FLOW, boxes_of, filters_of
 
 # Degrees of freedom of Student's t, for errors of position and of size. Raise them to refuse
 # outliers more firmly.
@@ -46,6 +46,8 @@ _HALF_TRUSTED_WEIGHT = 0.2
 # For joining two tracks: the weight of their likeness, and the odds that they are strangers.
 # Raise the second to join fewer.
 _JOINING_LIKENESS_WEIGHT, _JOINING_STRANGER_ODDS = 8.0, 4.0
+# What a stationary object needs to get its ID back. Raise them to take it for a stranger sooner.
+_RETURNING_OVERLAP, _RETURNING_LIKENESS = 0.6, 0.5
 
 
 class Sightings(NamedTuple):
@@ -75,7 +77,7 @@ def matching_odds(tracks: Array, seen: Sightings, likeness: Likeness) -> tuple[A
         + _student(size_misfit / (1 - _SIZE_CORRELATION**2), _SIZE_FREEDOM, 2)
         - np.log(variance.prod(axis=3)) / 2
     )
-    flowing, coasting = fits[:, WITH_FLOW], fits[:, 1 - WITH_FLOW] + _COASTING_ODDS
+    flowing, coasting = fits[:, WITH_FLOW], fits[:, COASTING] + _COASTING_ODDS
     odds = np.maximum(flowing, coasting)
 
     stranger = _STRANGER_ODDS + _EDGE_ODDS * seen.is_at_edge
@@ -119,6 +121,14 @@ def joining_odds(lost: Array, young: Array, likeness: Likeness) -> Array:
         odds += _JOINING_LIKENESS_WEIGHT * (alike - _NEUTRAL_LIKENESS)
     # Two that were seen at once are two objects.
     return np.where(lost["seen_at"][:, None] < young["born_at"], odds, -1)
+
+
+def returning_odds(gone: Array, found: Detections, likeness: Likeness) -> Array:
+    """Above 0 where a stationary object that seemed gone is back, in its place and alike."""
+    gains = iou(boxes_of(gone), found.boxes) - _RETURNING_OVERLAP
+    if found.appearance is not None:
+        gains *= likeness.between(gone["signature"], found.appearance) >= _RETURNING_LIKENESS
+    return gains
 
 
 def _student(misfit: Array, freedom: float, dimensions: int) -> Array:

@@ -48,9 +48,13 @@ def note_place(tracks: Array, measured: Array, now: float) -> None:
     tracks["resting_since"][strayed] = now
 
 
-def note_absence(tracks: Array, elapsed: float, stationary: Array) -> None:
+def may_have_left(tracks: Array, stationary: Array) -> Array:
     """If none of a stationary object's pixels changed, it is there and the detector faltered."""
-    is_absent = (tracks["misses"] > 0) & (~stationary | is_disturbed(tracks))
+    return ~stationary | is_disturbed(tracks)
+
+
+def note_absence(tracks: Array, elapsed: float, stationary: Array) -> None:
+    is_absent = (tracks["misses"] > 0) & may_have_left(tracks, stationary)
     tracks["absence"] += (
         elapsed * is_absent * (1 - (1 - _HIDDEN_ABSENCE_RATE) * tracks["occlusion"])
     )
@@ -65,7 +69,7 @@ def is_shown(tracks: Array, now: float, in_picture: Array, high: float) -> Array
         shown |= (
             is_placed & (tracks["occlusion"] > _HIDDEN_SHARE) & (tracks["hits"] >= _HIDDEN_HITS)
         )
-        shown |= is_stationary(tracks) & ~is_disturbed(tracks) & (tracks["usual_score"] >= high)
+        shown |= ~may_have_left(tracks, is_stationary(tracks)) & (tracks["usual_score"] >= high)
         shown |= now - tracks["seen_at"] <= _MISS_GRACE_SECONDS
     return shown & tracks["confirmed"] & (in_picture > _IN_PICTURE_SHARE)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from afss.engine.detectors.appearance import SIGNATURE_LENGTH
+from afss.engine.detectors.appearance import SIGNATURE_LENGTH, TYPICAL_SIGNATURE
 from afss.engine.geometry import Array
 from afss.engine.tracking.running_mean import RunningMean
 
@@ -11,6 +11,11 @@ from afss.engine.tracking.running_mean import RunningMean
 _FIRST_SPREAD, _LEAST_SPREAD = 0.08, 0.01
 # In detections. Raise them to trust that first guess for longer, and to follow the light slower.
 _PRIOR_COUNT, _MEMORY_COUNT = 10, 300
+# The same for the camera's mean signature, in objects.
+_PRIOR_OBJECTS, _MEMORY_OBJECTS = 2, 50
+# Two signatures that are both near that mean are alike, though what is left of them is only noise.
+# Raise this squared length of a part that all share to call more of them alike.
+_SHARED_PART = 5.0
 # A track's signature is the mean of this many clear, strong detections. Raise it to forget slower.
 _MAX_TRACK_WEIGHT = 6.7
 # A detection and a track of these weights teach how signatures vary. Raise them to learn from
@@ -22,7 +27,7 @@ class Likeness:
     """Discounts what all of a camera's objects share, and what varies within one track."""
 
     def __init__(self) -> None:
-        self._mean = RunningMean(np.zeros(SIGNATURE_LENGTH, np.float32), 0, _MEMORY_COUNT)
+        self._mean = RunningMean(TYPICAL_SIGNATURE, _PRIOR_OBJECTS, _MEMORY_OBJECTS)
         first = np.full(SIGNATURE_LENGTH, _FIRST_SPREAD**2, np.float32)
         self._variance = RunningMean(first, _PRIOR_COUNT, _MEMORY_COUNT)
 
@@ -30,8 +35,9 @@ class Likeness:
         """For each pair, from -1 to 1. Strangers get about 0."""
         whitened = np.concatenate([first, second]) - self._mean.value
         whitened /= np.sqrt(self._variance.value) + _LEAST_SPREAD
-        whitened /= np.sqrt((whitened * whitened).sum(axis=1, keepdims=True)) + 1e-6
-        return whitened[: len(first)] @ whitened[len(first) :].T
+        lengths, split = np.sqrt((whitened * whitened).sum(axis=1) + _SHARED_PART), len(first)
+        products = whitened[:split] @ whitened[split:].T + _SHARED_PART
+        return products / (lengths[:split, None] * lengths[split:])
 
     def note_objects(self, signatures: Array) -> None:
         self._mean.add(signatures)

@@ -27,6 +27,10 @@ _CUT_DRIFT = np.array([0.15, 0.15, 0.3, 0.3])
 _FIRST_SPEED = np.array([1.0, 0.7, 0.15, 0.15])
 _RESTING_SPEED = np.array([0.2, 0.2, 0.1, 0.1])
 
+# In box sizes: the most that a resting object's place is in doubt, and how far one that was seen
+# once may have got by the next pass, however soon. Raise them to match boxes further off.
+_RESTING_SPREAD, _LEAP = 0.15, np.array([0.7, 0.7, 0, 0])
+
 # The share of its velocity that an object loses in a second. Raise it to keep lost tracks nearer.
 _DAMPING = np.array([0.1, 0.1, 0.2, 0.2])
 # An object that comes nearer speeds up in the picture, by its growth to this power. It is 2 in
@@ -130,11 +134,23 @@ def take_warped_boxes(tracks: Array, rows: Array, measured: Array) -> None:
 
 def halt(tracks: Array, is_still: Array) -> None:
     """Take in that these filters' objects are at rest."""
-    position, velocity, _, covariance, velocity_variance = filters_of(tracks)
+    position, velocity, variance, covariance, velocity_variance = filters_of(tracks)
+    scales = kalman.scales(position[is_still])
     velocity[is_still] = covariance[is_still] = 0
-    velocity_variance[is_still] = (_RESTING_SPEED * kalman.scales(position[is_still])) ** 2
+    velocity_variance[is_still] = (_RESTING_SPEED * scales) ** 2
+    variance[is_still] = np.minimum(variance[is_still], (_RESTING_SPREAD * scales) ** 2)
     # Nothing that it does from now on says where it was before.
     tracks["lag_covariance"][is_still[:, COASTING]] = 0
+
+
+def allow_for_leap(tracks: Array, rows: Array, now: float) -> None:
+    """Take in that these objects, which were seen once, may be far faster than most."""
+    position, _, variance, covariance, velocity_variance = filters_of(tracks)[:, :, COASTING]
+    leap = (_LEAP * kalman.scales(position[rows])) ** 2
+    gap = now - tracks["seen_at"][rows, None] + 1e-6
+    variance[rows] += leap
+    covariance[rows] += leap / gap
+    velocity_variance[rows] += leap / gap**2
 
 
 def take_detections(

@@ -19,7 +19,13 @@ from afss.engine.geometry import (
 )
 from afss.engine.records import Detections, Evidence, Look, Motion, Observation, Revision, Tracks
 from afss.engine.tracking import kalman, lifetime, motion
-from afss.engine.tracking.association import Sightings, assign, joining_odds, matching_odds
+from afss.engine.tracking.association import (
+    Sightings,
+    assign,
+    joining_odds,
+    matching_odds,
+    returning_odds,
+)
 from afss.engine.tracking.likeness import Likeness
 from afss.engine.tracking.table import COASTING, TRACK, WITH_FLOW, boxes_of, filters_of
 from afss.engine.tracking.thresholds import Thresholds
@@ -39,9 +45,9 @@ _COVERED_SHARE = 0.9
 _JOINING_SECONDS = 2.0
 # The IoU that a warped box needs. Raise it to let fewer of them move a track.
 _MIN_WARPED_OVERLAP = 0.4
-# A stationary object that seemed gone returns as a box with this IoU and this likeness. Raise
-# them to take it for a stranger more often.
-_RETURNING_OVERLAP, _RETURNING_LIKENESS = 0.6, 0.0
+# Added to the odds of a track that was seen once, for a box that would start another. Raise it to
+# follow faster objects, and to join more strangers.
+_LEAP_ALLOWANCE = 3.5
 # A box whose pixels have not changed for this long stops. Raise it to let boxes coast for longer.
 _AT_REST_SECONDS = 0.4
 # The newest score's weight in a track's usual one. Raise it to forget the past sooner.
@@ -158,8 +164,6 @@ class OcclusionTracker:
 
     def _sightings(self, found: Detections) -> Sightings:
         is_strong = found.scores >= self._thresholds.high
-        if found.appearance is not None:
-            self._likeness.note_objects(found.appearance[is_strong])
         return Sightings(
             found,
             to_centred(found.boxes),
@@ -175,18 +179,22 @@ class OcclusionTracker:
         if not (len(tracks) and len(found)):
             return np.full(len(tracks), -1), np.empty(0, np.intp)
         odds, chosen = matching_odds(tracks, seen, self._likeness)
-        # Whoever comes to where a stationary object was arrives with a track of their own. So the
-        # old track only gets a box that no other wants.
         seems_gone = self._seems_gone()
         odds[seems_gone] = -1
         match = assign(odds, 0)
-        if seems_gone.any():
-            overlap = iou(boxes_of(tracks), found.boxes) * seems_gone[:, None] * seen.is_strong
-            overlap[:, match[match >= 0]] = 0
-            if found.appearance is not None:
-                alike = self._likeness.between(tracks["signature"], found.appearance)
-                overlap *= alike >= _RETURNING_LIKENESS
-            match = np.maximum(match, assign(overlap, _RETURNING_OVERLAP))
+        is_spare = seen.is_strong.copy()
+        is_spare[match[match >= 0]] = False
+        is_fresh = (match < 0) & (tracks["hits"] == 1) & (tracks["misses"] == 0)
+        # Whoever comes to where a stationary object was arrives with a track of their own, and a
+        # fast object's second box is far from its first. Both get only boxes that no track wants.
+        if is_spare.any() and (is_fresh | seems_gone).any():
+            odds = np.zeros_like(odds)
+            if is_fresh.any():
+                motion.allow_for_leap(tracks, is_fresh, self._time)
+                leaps, chosen[is_fresh] = matching_odds(tracks[is_fresh], seen, self._likeness)
+                odds[is_fresh] = leaps + _LEAP_ALLOWANCE
+            odds[seems_gone] = returning_odds(tracks[seems_gone], found, self._likeness)
+            match = np.maximum(match, assign(odds * is_spare, 1e-6))
         return match, chosen[match >= 0, match[match >= 0]]
 
     def _seems_gone(self) -> Array:
@@ -234,10 +242,11 @@ class OcclusionTracker:
         is_first = missed & (tracks["misses"] == 0)
         tracks["missed_at"][is_first] = self._time
         # It went, on average, half way since it was seen.
-        left = is_first & ~lifetime.is_stationary(tracks)
+        stationary = lifetime.is_stationary(tracks)
+        left = is_first & ~stationary
         tracks["absence"][left] = (self._time - tracks["seen_at"][left]) / 2
         tracks["misses"] += missed
-        in_view = missed * (1 - tracks["occlusion"])
+        in_view = (missed & lifetime.may_have_left(tracks, stationary)) * (1 - tracks["occlusion"])
         tracks["miss_weight"] += in_view / np.maximum(tracks["misses"], 1)
         tracks["support"] -= _SUPPORT_PER_MISS * in_view
 
@@ -289,6 +298,8 @@ class OcclusionTracker:
         tracks["confirmed"] = scores >= self._thresholds.sure
         tracks["born_at"] = tracks["moved_at"] = tracks["resting_since"] = self._time
         self._mark_seen(tracks, columns, seen, tags)
+        if seen.found.appearance is not None:
+            self._likeness.note_objects(tracks["signature"][seen.is_strong[columns]])
         self._tracks = np.concatenate([self._tracks, tracks], dtype=TRACK)
 
     def _report(self) -> Tracks:
