@@ -23,7 +23,7 @@ _STEP = 1.4
 _DOUBTFUL_SCORE, _CERTAIN_SCORE = 0.2, 0.5
 # The zoom rises if a cheap pass misses this many of a full scan's objects. In a crowd of this size,
 # where the unseen also break the tracks of the rest, this share is enough. Raise any to spend less.
-_MISSED_OBJECTS, _CROWD_OBJECTS, _MISSED_CROWD_SHARE = 4.5, 12.0, 0.08
+_MISSED_OBJECTS, _CROWD_OBJECTS, _MISSED_CROWD_SHARE = 4.5, 14.0, 0.08
 # It falls by this factor if under half as many are missed. Raise it to fall sooner.
 _FALL = 1.1
 # A cheap pass and a full scan up to this far apart show the same objects.

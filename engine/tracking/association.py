@@ -25,19 +25,19 @@ _SIZE_CORRELATION = 0.4
 _COASTING_ODDS = -1.5
 # For a stranger who appears in the open, and what the picture's edge adds to that. Raise them for
 # fewer swapped IDs and more broken tracks.
-_STRANGER_ODDS, _EDGE_ODDS = 1.0, 1.5
+_STRANGER_ODDS, _EDGE_ODDS = 0.25, 1.5
 # For a detection with a score of 0 being false, and its fall per unit of score. Raise the first,
 # or lower the second, to let fewer weak detections continue a track.
 _CLUTTER_ODDS, _CLUTTER_FALL = 6.0, 10.0
 # Against a track for each miss in plain view, for being tentative, and for another class. Raise
 # them to let such tracks compete less.
-_MISS_PENALTY, _TENTATIVE_PENALTY, _OTHER_CLASS_PENALTY = 0.7, 1.0, 2.0
+_MISS_PENALTY, _TENTATIVE_PENALTY, _OTHER_CLASS_PENALTY = 0.85, 1.3, 2.0
 # Against a weak detection bringing back a lost track. Raise it to wait for a strong one.
-_WEAK_RETURN_PENALTY = 0.5
+_WEAK_RETURN_PENALTY = 0.4
 
 # Likeness counts by this weight from this level. Raise the weight to trust appearance more, and
 # the level to refuse more strangers, and more friends.
-_LIKENESS_WEIGHT, _NEUTRAL_LIKENESS = 6.0, 0.25
+_LIKENESS_WEIGHT, _NEUTRAL_LIKENESS = 9.0, 0.27
 # The share of that weight which a wholly hidden detection loses. Raise it to trust its look less.
 _HIDDEN_DISCOUNT = 0.7
 # A track's signature of this weight is half believed. Raise it to trust young tracks' looks less.
@@ -45,7 +45,7 @@ _HALF_TRUSTED_WEIGHT = 0.2
 
 # For joining two tracks: the weight of their likeness, and the odds that they are strangers.
 # Raise the second to join fewer.
-_JOINING_LIKENESS_WEIGHT, _JOINING_STRANGER_ODDS = 8.0, 4.0
+_JOINING_LIKENESS_WEIGHT, _JOINING_STRANGER_ODDS = 7.0, 3.0
 # What a stationary object needs to get its ID back. Raise them to take it for a stranger sooner.
 _RETURNING_OVERLAP, _RETURNING_LIKENESS = 0.6, 0.5
 

@@ -12,9 +12,18 @@ _MISS_GRACE_SECONDS = 0.1
 _IN_PICTURE_SHARE = 0.25
 # A missed track with this many hits is shown while others hide this share of it and its position
 # is known to within this many box sizes. Raise the last to show hidden objects for longer.
-_HIDDEN_HITS, _HIDDEN_SHARE, _HIDDEN_SPREAD = 3, 0.6, 0.35
+_HIDDEN_HITS, _HIDDEN_SHARE, _HIDDEN_SPREAD = 3, 0.8, 0.35
 # Time behind other tracks counts by this factor. Raise it to forget hidden objects sooner.
-_HIDDEN_ABSENCE_RATE = 0.4
+_HIDDEN_ABSENCE_RATE = 0.3
+
+# Each detection adds to a track's credit what it scores above this share of `high`, or takes away.
+# Raise it to hide more tracks that live on weak detections, false or not.
+_CREDIBLE_SHARE = 1.0
+# In summed scores: its limits, and the least that is shown. Raise the greatest to show a faded
+# track for longer, and the least to show it again sooner.
+_LEAST_CREDIT, _MAX_CREDIT, _SHOWN_CREDIT = -0.6, 0.5, -0.15
+# The factor on a loss, for a track that moved within this time. Raise it to hide faint walkers.
+_MOVING_LOSS_WEIGHT, _MOVING_SECONDS = 0.5, 1.0
 
 # An object is stationary once it has stayed within this share of its size for this long. Raise
 # the share, or lower the time, to count more objects as stationary.
@@ -60,6 +69,15 @@ def note_absence(tracks: Array, elapsed: float, stationary: Array) -> None:
     )
 
 
+def note_score(tracks: Array, scores: Array, occlusion: Array, high: float) -> None:
+    """A partly hidden object scores low with good reason, and a moving one is likely real."""
+    surplus = scores - _CREDIBLE_SHARE * high
+    is_moving = tracks["seen_at"] - tracks["resting_since"] < _MOVING_SECONDS
+    loss_weight = (1 - occlusion) * np.where(is_moving, _MOVING_LOSS_WEIGHT, 1)
+    credit = tracks["credit"] + surplus * np.where(surplus > 0, 1, loss_weight)
+    tracks["credit"] = np.minimum(np.maximum(credit, _LEAST_CREDIT), _MAX_CREDIT)
+
+
 def is_shown(tracks: Array, now: float, in_picture: Array, high: float) -> Array:
     """`in_picture` is the share of each box that is."""
     shown = tracks["misses"] == 0
@@ -71,7 +89,7 @@ def is_shown(tracks: Array, now: float, in_picture: Array, high: float) -> Array
         )
         shown |= ~may_have_left(tracks, is_stationary(tracks)) & (tracks["usual_score"] >= high)
         shown |= now - tracks["seen_at"] <= _MISS_GRACE_SECONDS
-    return shown & tracks["confirmed"] & (in_picture > _IN_PICTURE_SHARE)
+    return shown & tracks["confirmed"] & (tracks["credit"] >= _SHOWN_CREDIT) & (in_picture > _IN_PICTURE_SHARE)
 
 
 def has_ended(tracks: Array, now: float, in_picture: Array, lost_seconds: float) -> Array:

@@ -17,7 +17,7 @@ _PRIOR_OBJECTS, _MEMORY_OBJECTS = 2, 50
 # Raise this squared length of a part that all share to call more of them alike.
 _SHARED_PART = 5.0
 # A track's signature is the mean of this many clear, strong detections. Raise it to forget slower.
-_MAX_TRACK_WEIGHT = 6.7
+_MAX_TRACK_WEIGHT = 3.5
 # A detection and a track of these weights teach how signatures vary. Raise them to learn from
 # fewer and cleaner pairs.
 _TEACHING_WEIGHT, _TAUGHT_WEIGHT = 0.35, 0.7

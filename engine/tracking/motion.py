@@ -10,21 +10,21 @@ from afss.engine.tracking.table import COASTING, WITH_FLOW, filters_of
 # Each array holds standard deviations of `[cx, cy, width, height]`, in box sizes.
 
 # Of a detection with the given score. Raise it for smoother boxes that follow more slowly.
-_DETECTION_NOISE, _GOOD_SCORE = np.array([0.045, 0.03, 0.08, 0.06]), 0.85
+_DETECTION_NOISE, _GOOD_SCORE = np.array([0.032, 0.035, 0.09, 0.04]), 0.85
 # Its logarithm rises by this much per unit of score below that, as weak boxes are often cut short.
 # Raise it to let weak detections move a box less.
-_NOISE_PER_LOST_SCORE = np.array([1.2, 2.4, 1.0, 2.4])
+_NOISE_PER_LOST_SCORE = np.array([1.4, 2.8, 1.2, 2.8])
 # Of flow's velocity, per second. Raise it to trust flow less.
-_FLOW_NOISE = np.array([0.3, 0.3, 2.0, 2.0])
+_FLOW_NOISE = np.array([0.24, 0.24, 1.6, 1.6])
 # Of the wander of a box, and of its velocity, in a second. Raise them to follow turns sooner, and
 # to jitter more.
-_DRIFT = np.array([0.06, 0.04, 0.08, 0.05])
-_ACCELERATION = np.array([0.22, 0.15, 0.05, 0.05])
+_DRIFT = np.array([0.045, 0.06, 0.08, 0.05])
+_ACCELERATION = np.array([0.22, 0.15, 0.06, 0.06])
 # Of the further wander of a box that the picture's edge cuts. Raise it to let it grow in faster.
-_CUT_DRIFT = np.array([0.15, 0.15, 0.3, 0.3])
+_CUT_DRIFT = np.array([0.2, 0.2, 0.4, 0.4])
 # Of the velocity of a new object, and of one at rest, per second. Raise them to pick up faster
 # objects, and more jitter.
-_FIRST_SPEED = np.array([1.0, 0.7, 0.15, 0.15])
+_FIRST_SPEED = np.array([1.2, 0.9, 0.15, 0.15])
 _RESTING_SPEED = np.array([0.2, 0.2, 0.1, 0.1])
 
 # In box sizes: the most that a resting object's place is in doubt, and how far one that was seen
@@ -37,7 +37,7 @@ _DAMPING = np.array([0.1, 0.1, 0.2, 0.2])
 # exact perspective. Raise it to follow cars that pass close by, and more noise.
 _PERSPECTIVE_POWER = 1.5
 # The share by which a velocity may change in a second. Raise it to be less sure of fast objects.
-_SPEED_NOISE = 0.3
+_SPEED_NOISE = 0.4
 # The error in the camera's own motion, as a share of it. Raise it to rely on that motion less.
 _SHIFT_NOISE = 0.2
 
@@ -45,7 +45,7 @@ _SHIFT_NOISE = 0.2
 _FLOW_GAIN = 1.1
 # Flow's trust is its quality squared plus the first, and its logarithm falls by the second for a
 # wholly hidden box. Raise the first to heed poor flow more, and the second to heed it less.
-_LEAST_FLOW_TRUST, _FLOW_DISTRUST_WHEN_HIDDEN = 0.01, 2.0
+_LEAST_FLOW_TRUST, _FLOW_DISTRUST_WHEN_HIDDEN = 0.01, 1.5
 # Degrees of freedom of Student's t, for flow and for a detection's size. Raise them to believe
 # outliers more.
 _FLOW_FREEDOM, _SIZE_FREEDOM = 4.0, 4.0

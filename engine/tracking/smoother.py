@@ -29,7 +29,7 @@ _ROW = np.dtype(_COLUMNS, align=True)
 _LEAST_WAIT_SHARE = 0.8
 # How far a track is extended before its first detection, and after its last. Raise them for fewer
 # missed boxes at its ends, and more false ones.
-_MAX_LEAD_IN_SECONDS = _MAX_LEAD_OUT_SECONDS = 0.5
+_MAX_LEAD_IN_SECONDS = _MAX_LEAD_OUT_SECONDS = 0.6
 # It is extended back to the picture's edge if that is this near. Raise it to count more crossings
 # close to the edge, and more false ones.
 _MAX_ENTERING_SECONDS = 1.0

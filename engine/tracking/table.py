@@ -26,6 +26,7 @@ _COLUMNS: list[Any] = [
     ("score", float),
     ("usual_score", float),
     ("support", float),  # what its detections add up to, less its misses
+    ("credit", float),  # falls below 0 if it lives on weak detections in plain view
     ("signature", np.float32, SIGNATURE_LENGTH),
     ("signature_weight", float),  # in clear, strong detections
     ("confirmed", bool),

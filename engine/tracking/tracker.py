@@ -35,10 +35,12 @@ from afss.engine.tracking.voting import vote
 _CANDIDATE_SHARE = 0.7
 # A detection opens none if it has this IoU with a matched one, or is weak and has this share of
 # itself inside one. Raise them to split more groups, and to track more parts of one object.
-_DUPLICATE_OVERLAP, _PART_SHARE = 0.6, 0.85
-# Weak detections confirm a track together: each adds its score above the first number, each miss
+_DUPLICATE_OVERLAP, _PART_SHARE = 0.6, 0.9
+# Weak detections confirm a moving track together: each adds its score above the first number, each miss
 # in plain view takes away the second, and the third is enough. Raise any for fewer false tracks.
-_SUPPORTING_SCORE, _SUPPORT_PER_MISS, _ENOUGH_SUPPORT = 0.2, 0.1, 0.6
+_SUPPORTING_SCORE, _SUPPORT_PER_MISS, _ENOUGH_SUPPORT = 0.2, 0.1, 0.8
+# What a newcomer that has not moved needs besides a strong detection. Raise it to the same end.
+_STILL_SUPPORT = 1.2
 # The share of a box that a pass must cover to count as a miss. Raise it to count fewer misses.
 _COVERED_SHARE = 0.9
 # A track of up to this age may still turn out to be a lost one. Raise it to join more, later.
@@ -52,7 +54,7 @@ _LEAP_ALLOWANCE = 3.5
 _AT_REST_SECONDS = 0.4
 # The newest score's weight in a track's usual one. Raise it to forget the past sooner.
 _AVERAGING_WEIGHT = 0.3
-# Only a track that was seen once has an uncertainty of 1, which asks for a pass by itself.
+# Only a new track has an uncertainty of 1, which asks for a pass by itself.
 _MAX_UNCERTAINTY = 0.99
 
 
@@ -68,6 +70,7 @@ class OcclusionTracker:
         self._likeness = Likeness()
         self._next_id = 1
         self._time = self._last_step = 0.0
+        self._first_pass_at = np.inf
         self._size: Size = (1, 1)
 
     def step(self, evidence: Evidence) -> Tracks:
@@ -143,6 +146,7 @@ class OcclusionTracker:
         return is_still
 
     def _take_look(self, look: Look) -> Tracks:
+        self._first_pass_at = min(self._first_pass_at, self._time)
         usable = look.detections.scores >= self._low
         seen, tags = self._sightings(look.detections[usable]), look.tags[usable]
         match, chosen = self._match(seen)
@@ -214,12 +218,19 @@ class OcclusionTracker:
         was_hidden = (chosen == COASTING) | (tracks["misses"] > 0)
 
         self._mark_seen(tracks, columns, seen, tags)
-        tracks["confirmed"] |= seen.is_strong[columns] | (tracks["support"] >= _ENOUGH_SUPPORT)
+        tracks["confirmed"] |= self._is_convincing(tracks, seen.is_strong[columns])
         tracks["usual_score"] += _AVERAGING_WEIGHT * (scores - tracks["usual_score"])
         is_moving = lifetime.is_disturbed(self._tracks)[rows]
         self._thresholds.note_moving(scores[tracks["confirmed"] & is_moving])
         self._tracks[rows] = tracks
         return Revision(tracks["id"], gains, surprises, was_hidden, mean_velocities)
+
+    def _is_convincing(self, tracks: Array, is_strong: Array) -> Array:
+        """What turns up without moving is mostly scenery that the detector is in two minds about."""
+        support, has_moved = tracks["support"], tracks["resting_since"] > tracks["born_at"]
+        is_expected = has_moved | (tracks["born_at"] == self._first_pass_at) | self._thresholds.is_given
+        is_persistent = (tracks["score"] >= self._thresholds.sure) | (support >= _STILL_SUPPORT)
+        return is_strong & (is_expected | is_persistent) | has_moved & (support >= _ENOUGH_SUPPORT)
 
     def _mark_seen(self, tracks: Array, columns: Array, seen: Sightings, tags: Array) -> None:
         found = seen.found[columns]
@@ -229,6 +240,7 @@ class OcclusionTracker:
         tracks["misses"] = tracks["miss_weight"] = tracks["absence"] = tracks["disturbance"] = 0
         vote(tracks, found)
         lifetime.note_place(tracks, seen.centred[columns], self._time)
+        lifetime.note_score(tracks, found.scores, seen.occlusion[columns], self._thresholds.high)
         if found.appearance is not None:
             clarity = found.scores * (1 - seen.occlusion[columns]) ** 2
             self._likeness.blend(tracks, found.appearance, clarity + 1e-3)
@@ -312,6 +324,7 @@ class OcclusionTracker:
             self._tracks = tracks = tracks[~ended]
             boxes, in_picture = boxes[~ended], in_picture[~ended]
         uncertainty = np.minimum(motion.uncertainty(tracks), _MAX_UNCERTAINTY)
+        is_pending = ~tracks["confirmed"] & (tracks["score"] >= self._thresholds.high)
         return Tracks(
             now,
             self._size,
@@ -323,5 +336,5 @@ class OcclusionTracker:
             lifetime.is_shown(tracks, now, in_picture, self._thresholds.high),
             tracks["seen_at"].copy(),
             np.zeros_like(boxes),
-            np.maximum(uncertainty, tracks["hits"] < 2),
+            np.maximum(uncertainty, (tracks["hits"] < 2) | is_pending),
         )
