@@ -21,9 +21,11 @@ _MAX_ENLARGEMENT, _MAX_INPUT_MULTIPLE, _MAX_SOURCE_SHARE = 1.35, 2.0, 0.63
 _STEP = 1.4
 # A detection counts as a share of an object between these scores, so that one does not tip it.
 _DOUBTFUL_SCORE, _CERTAIN_SCORE = 0.2, 0.5
-# The zoom rises if a cheap pass misses this many of a full scan's objects. In a crowd of this size,
-# where the unseen also break the tracks of the rest, this share is enough. Raise any to spend less.
-_MISSED_OBJECTS, _CROWD_OBJECTS, _MISSED_CROWD_SHARE = 4.5, 14.0, 0.08
+# The zoom rises if a cheap pass misses this many of a full scan's objects. In a crowd, where the
+# unseen also break the tracks of the rest, this share is enough. Raise them to spend less.
+_MISSED_OBJECTS, _MISSED_CROWD_SHARE = 5.0, 0.05
+# A crowd has this many detections, however weak. Raise it to spend less on smaller ones.
+_CROWD_DETECTIONS = 22
 # It falls by this factor if under half as many are missed. Raise it to fall sooner.
 _FALL = 1.1
 # A cheap pass and a full scan up to this far apart show the same objects.
@@ -80,12 +82,13 @@ class ScaleTuner:
         self._scan_zooms = {}
 
     def _compare(self, scan: PassRecord, scan_zoom: float, cheap: PassRecord) -> None:
-        there = _objects(scan.scores[share_inside(scan.boxes, cheap.regions) > 0.9])
+        scores = scan.scores[share_inside(scan.boxes, cheap.regions) > 0.9]
+        there, is_crowd = _objects(scores), len(scores) >= _CROWD_DETECTIONS
         missed = there - _objects(cheap.scores)
-        tolerated = _MISSED_OBJECTS if there < _CROWD_OBJECTS else _MISSED_CROWD_SHARE * there
+        tolerated = max(_MISSED_CROWD_SHARE * there, 1) if is_crowd else _MISSED_OBJECTS
         if missed >= tolerated and self.least_zoom < scan_zoom < inf:
             self.least_zoom, self.wants_scan = scan_zoom, True
-        elif missed < tolerated / 2:
+        elif missed < tolerated / 2 and not is_crowd:
             self.least_zoom /= _FALL
 
 

@@ -89,7 +89,12 @@ def is_shown(tracks: Array, now: float, in_picture: Array, high: float) -> Array
         )
         shown |= ~may_have_left(tracks, is_stationary(tracks)) & (tracks["usual_score"] >= high)
         shown |= now - tracks["seen_at"] <= _MISS_GRACE_SECONDS
-    return shown & tracks["confirmed"] & (tracks["credit"] >= _SHOWN_CREDIT) & (in_picture > _IN_PICTURE_SHARE)
+    return (
+        shown
+        & tracks["confirmed"]
+        & (tracks["credit"] >= _SHOWN_CREDIT)
+        & (in_picture > _IN_PICTURE_SHARE)
+    )
 
 
 def has_ended(tracks: Array, now: float, in_picture: Array, lost_seconds: float) -> Array:

@@ -228,7 +228,9 @@ class OcclusionTracker:
     def _is_convincing(self, tracks: Array, is_strong: Array) -> Array:
         """What turns up without moving is mostly scenery that the detector is in two minds about."""
         support, has_moved = tracks["support"], tracks["resting_since"] > tracks["born_at"]
-        is_expected = has_moved | (tracks["born_at"] == self._first_pass_at) | self._thresholds.is_given
+        is_expected = (
+            has_moved | (tracks["born_at"] == self._first_pass_at) | self._thresholds.is_given
+        )
         is_persistent = (tracks["score"] >= self._thresholds.sure) | (support >= _STILL_SUPPORT)
         return is_strong & (is_expected | is_persistent) | has_moved & (support >= _ENOUGH_SUPPORT)
 
