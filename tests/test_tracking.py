@@ -140,7 +140,7 @@ def test_an_object_that_left_ends_in_seconds_at_any_frame_rate(fps):
 
     assert after(2)[round(1.3 * fps)] == []
     assert after(2)[-1] == [1]
-    assert after(4.5)[-1] == [2]
+    assert after(6)[-1] == [2]
 
 
 @pytest.mark.parametrize("rate", [1, 2, 4, 8])
@@ -168,13 +168,13 @@ def test_who_comes_out_from_behind_a_pillar_keeps_the_id_only_if_alike(comes_out
 
 
 def test_an_object_is_kept_for_longer_behind_another_than_in_plain_view():
-    def after_five_seconds(*others):
+    def after_eight_seconds(*others):
         there = [sighting((box_at(500), RED), *others)] * 6
-        return ids(run([*there, *[sighting(*others)] * 10, *there], fps=2))[-1]
+        return ids(run([*there, *[sighting(*others)] * 16, *there], fps=2))[-1]
 
     van = box_at(450, 450, 200, 200), BLUE
-    assert after_five_seconds(van) == [1, 2, 3]
-    assert after_five_seconds() == [1, 3]
+    assert after_eight_seconds(van) == [1, 2, 3]
+    assert after_eight_seconds() == [1, 3]
 
 
 @pytest.mark.parametrize(("approach", "colour"), [([], BLUE), (range(900, 500, -40), RED)])

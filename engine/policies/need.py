@@ -72,6 +72,8 @@ _CHEAP_GFLOPS, _THRIFT_POWER, _MAX_THRIFT = 10.0, 0.25, 2.0
 
 # The time to rise by 1. Raise it to keep checking waving trees for longer.
 _BACKGROUND_LEARNING_SECONDS = 2.0
+# The same near the picture's edge, where a large object takes a while to become recognisable.
+_EDGE_LEARNING_SECONDS = 6.0
 # The time constant of its fall. Raise it to ignore such cells for longer after they calm down.
 _BACKGROUND_FADING_SECONDS = 30.0
 # A cell is ignored from the first level, and rises to the second at most. Raise the first to
@@ -209,7 +211,9 @@ class NeedPolicy:
         background = self._background_motion
         background *= 1 - elapsed / _BACKGROUND_FADING_SECONDS
         background[explained] *= 1 - elapsed
-        background[unexplained] += elapsed / _BACKGROUND_LEARNING_SECONDS
+        rise = unexplained * (elapsed / _EDGE_LEARNING_SECONDS)
+        rise[2:-2, 2:-2] *= _EDGE_LEARNING_SECONDS / _BACKGROUND_LEARNING_SECONDS
+        background += rise
         np.minimum(background, _MAX_BACKGROUND_LEVEL, out=background)
         fresh = np.maximum(1 - background / _BACKGROUND_LEVEL, 0) * unexplained
         everywhere, enough = float(fresh.sum()), min(_NOVEL_CELLS, change.size)

@@ -22,16 +22,16 @@ _POSITION_FREEDOM, _SIZE_FREEDOM = 4.0, 2.0
 # larger all round more than one of another shape.
 _SIZE_CORRELATION = 0.4
 # For matching the filter that coasted. Raise it to trust flow less.
-_COASTING_ODDS = -1.5
+_COASTING_ODDS = -0.3
 # For a stranger who appears in the open, and what the picture's edge adds to that. Raise them for
 # fewer swapped IDs and more broken tracks.
-_STRANGER_ODDS, _EDGE_ODDS = 0.25, 1.5
+_STRANGER_ODDS, _EDGE_ODDS = -1.0, 2.75
 # For a detection with a score of 0 being false, and its fall per unit of score. Raise the first,
 # or lower the second, to let fewer weak detections continue a track.
 _CLUTTER_ODDS, _CLUTTER_FALL = 6.0, 10.0
 # Against a track for each miss in plain view, for being tentative, and for another class. Raise
 # them to let such tracks compete less.
-_MISS_PENALTY, _TENTATIVE_PENALTY, _OTHER_CLASS_PENALTY = 0.85, 1.3, 2.0
+_MISS_PENALTY, _TENTATIVE_PENALTY, _OTHER_CLASS_PENALTY = 0.4, 1.3, 2.0
 # Against a weak detection bringing back a lost track. Raise it to wait for a strong one.
 _WEAK_RETURN_PENALTY = 0.4
 

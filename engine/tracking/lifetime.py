@@ -14,7 +14,7 @@ _IN_PICTURE_SHARE = 0.25
 # is known to within this many box sizes. Raise the last to show hidden objects for longer.
 _HIDDEN_HITS, _HIDDEN_SHARE, _HIDDEN_SPREAD = 3, 0.8, 0.35
 # Time behind other tracks counts by this factor. Raise it to forget hidden objects sooner.
-_HIDDEN_ABSENCE_RATE = 0.3
+_HIDDEN_ABSENCE_RATE = 0.4
 
 # Each detection adds to a track's credit what it scores above this share of `high`, or takes away.
 # Raise it to hide more tracks that live on weak detections, false or not.

@@ -54,6 +54,8 @@ _FLOW_AVERAGING_WEIGHT = 0.3
 
 # A new track's factor on acceleration, and its limit. Raise them to follow more erratic objects.
 _FIRST_NOISE_SCALE, _MAX_NOISE_SCALE = 2.0, 100.0
+# Added to it for a lost track. Raise it to look further from where the object was heading.
+_LOST_NOISE_SCALE = 5.0
 # The squared innovations, in variances, are summed with these weights to give a detection's factor
 # on it. Raise them to make tracks nimbler.
 _INNOVATION_WEIGHTS = np.array([0.33, 0.33, 0.17, 0.17])
@@ -98,7 +100,8 @@ def predict(tracks: Array, elapsed: float, is_cut: Array, is_still: Array) -> No
     lag[:, :, POSITION] += elapsed * lag[:, :, VELOCITY]
 
     exposure = position[..., 2:3] * position[..., 3:4] * (elapsed * ~is_still[..., None])
-    kick = _ACCELERATION**2 * tracks["noise_scale"][:, None, None] * exposure
+    noise_scale = tracks["noise_scale"] + _LOST_NOISE_SCALE * (tracks["misses"] > 0)
+    kick = _ACCELERATION**2 * noise_scale[:, None, None] * exposure
     drift = _DRIFT**2 + _CUT_DRIFT**2 * np.concatenate([is_cut, is_cut], axis=1)[:, None]
     kalman.predict(state, elapsed, kick + _SPEED_NOISE**2 * elapsed * speed, drift * exposure)
 

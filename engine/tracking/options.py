@@ -10,7 +10,7 @@ def built_in_tracker(
     high: float | None = None,
     low: float = 0.1,
     sure: float | None = None,
-    lost_seconds: float = 3.75,
+    lost_seconds: float = 5.0,
     lost_frames: int | None = None,
     plain: bool = False,
 ) -> Tracker:
