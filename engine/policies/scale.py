@@ -24,8 +24,9 @@ _DOUBTFUL_SCORE, _CERTAIN_SCORE = 0.2, 0.5
 # The zoom rises if a cheap pass misses this many of a full scan's objects. In a crowd, where the
 # unseen also break the tracks of the rest, this share is enough. Raise them to spend less.
 _MISSED_OBJECTS, _MISSED_CROWD_SHARE = 5.0, 0.05
-# A crowd has this many detections, however weak. Raise it to spend less on smaller ones.
-_CROWD_DETECTIONS = 22
+# A crowd has this many detections, however weak, and this many objects. Raise them to spend less
+# on smaller ones.
+_CROWD_DETECTIONS, _CROWD_OBJECTS = 22, 12.0
 # It falls by this factor if under half as many are missed. Raise it to fall sooner.
 _FALL = 1.1
 # A cheap pass and a full scan up to this far apart show the same objects.
@@ -42,8 +43,8 @@ class ScaleTuner:
         self._input_size, self._may_magnify = input_size, may_magnify
         self.least_zoom = 0.0
         self.wants_scan = False
-        """The zoom has just risen, and another full scan would say whether that was enough."""
-        self._scans = 0
+        """Objects were missed, and another full scan would say whether they still are."""
+        self._scans, self._has_missed = 0, False
         self._scan_zooms: dict[float, float] = {}
         self._scan: tuple[PassRecord, float] | None = None
         self._cheap: PassRecord | None = None
@@ -83,11 +84,16 @@ class ScaleTuner:
 
     def _compare(self, scan: PassRecord, scan_zoom: float, cheap: PassRecord) -> None:
         scores = scan.scores[share_inside(scan.boxes, cheap.regions) > 0.9]
-        there, is_crowd = _objects(scores), len(scores) >= _CROWD_DETECTIONS
+        there = _objects(scores)
         missed = there - _objects(cheap.scores)
-        tolerated = max(_MISSED_CROWD_SHARE * there, 1) if is_crowd else _MISSED_OBJECTS
-        if missed >= tolerated and self.least_zoom < scan_zoom < inf:
-            self.least_zoom, self.wants_scan = scan_zoom, True
+        is_crowd = len(scores) >= _CROWD_DETECTIONS and there >= _CROWD_OBJECTS
+        tolerated = _MISSED_CROWD_SHARE * there if is_crowd else _MISSED_OBJECTS
+        had_missed, self._has_missed = self._has_missed, missed >= tolerated
+        if self._has_missed and self.least_zoom < scan_zoom < inf:
+            self.wants_scan = True
+            # A few objects come and go between any two frames, so they must be missed twice.
+            if is_crowd or had_missed:
+                self.least_zoom = scan_zoom
         elif missed < tolerated / 2 and not is_crowd:
             self.least_zoom /= _FALL
 

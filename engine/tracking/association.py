@@ -25,10 +25,10 @@ _SIZE_CORRELATION = 0.4
 _COASTING_ODDS = -0.3
 # For a stranger who appears in the open, and what the picture's edge adds to that. Raise them for
 # fewer swapped IDs and more broken tracks.
-_STRANGER_ODDS, _EDGE_ODDS = -1.0, 2.75
+_STRANGER_ODDS, _EDGE_ODDS = 0.25, 1.5
 # For a detection with a score of 0 being false, and its fall per unit of score. Raise the first,
 # or lower the second, to let fewer weak detections continue a track.
-_CLUTTER_ODDS, _CLUTTER_FALL = 6.0, 10.0
+_CLUTTER_ODDS, _CLUTTER_FALL = 6.5, 10.0
 # Against a track for each miss in plain view, for being tentative, and for another class. Raise
 # them to let such tracks compete less.
 _MISS_PENALTY, _TENTATIVE_PENALTY, _OTHER_CLASS_PENALTY = 0.4, 1.3, 2.0

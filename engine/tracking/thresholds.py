@@ -6,11 +6,11 @@ from afss.engine.geometry import Array
 from afss.engine.tracking.running_mean import RunningMean
 
 # The usual thresholds. Raise them for fewer false tracks and more missed ones.
-_HIGH, _SURE = 0.43, 0.65
+_HIGH, _SURE = 0.47, 0.68
 # Real objects score low in a dim scene and in a crowd. So the factor on the thresholds goes from 1
 # to its least over these mean scores of moving objects, and over these numbers of them in a pass.
 # Raise the factor to track less of such scenes.
-_LEAST_FACTOR, _MEAN_SCORES, _OBJECT_COUNTS = 0.6, (0.62, 0.48), (8, 15)
+_LEAST_FACTOR, _MEAN_SCORES, _OBJECT_COUNTS = 0.55, (0.62, 0.48), (8, 15)
 # In detections. Raise them to adapt more slowly at the start, and later.
 _PRIOR_COUNT, _MEMORY_COUNT = 10, 300
 # The same, for the number of objects.

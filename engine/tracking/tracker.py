@@ -49,7 +49,7 @@ _JOINING_SECONDS = 2.0
 _MIN_WARPED_OVERLAP = 0.4
 # Added to the odds of a track that was seen once, for a box that would start another. Raise it to
 # follow faster objects, and to join more strangers.
-_LEAP_ALLOWANCE = 3.5
+_LEAP_ALLOWANCE = 2.4
 # A box whose pixels have not changed for this long stops. Raise it to let boxes coast for longer.
 _AT_REST_SECONDS = 0.4
 # The newest score's weight in a track's usual one. Raise it to forget the past sooner.
