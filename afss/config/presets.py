@@ -14,7 +14,7 @@ _ADAPTIVE: dict[str, Any] = {
 }
 
 # More passes give a false detection more chances to be confirmed.
-_STRICT_TRACKER = {"type": "bytetrack", "high": 0.5}
+_STRICT_TRACKER = {"type": "bytetrack", "strictness": 1.17}
 
 PRESETS: dict[str, dict[str, Any]] = {
     "balanced": _ADAPTIVE,
