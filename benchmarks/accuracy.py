@@ -66,8 +66,10 @@ def _by_clip(systems: Mapping[str, ByClip], columns: Mapping[str, str]) -> str:
 
 def _by_set(systems: Mapping[str, ByClip]) -> str:
     """Means over the clips of a set, as far as they are present."""
-    columns = [(LABELLED_SET, "hota"), (LABELLED_SET, "mota"), (LABELLED_SET, "count_error")]
-    columns += [(COUNTING_SET, key) for key in ("hota", "count_error", "entry_error")]
+    columns = [
+        *((LABELLED_SET, key) for key in ("hota", "mota", "count_error")),
+        *((COUNTING_SET, key) for key in ("hota", "count_error", "entry_error")),
+    ]
 
     def mean(scores: ByClip, names: Sequence[str], key: str) -> str:
         values = [scores[name][key] for name in names if name in scores]

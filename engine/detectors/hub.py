@@ -11,6 +11,8 @@ from afss.engine.system import privacy
 
 CONFIG = "config.json"
 _NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(?<!\.pt)(?<!\.onnx)(?<!\.xml)", re.ASCII | re.IGNORECASE)
+# Some environments set decades to mean no timeout, which overflows in the hub's HTTP library.
+_LONGEST_TIMEOUT_SECONDS = 86_400
 _INDEX = "model.safetensors.index.json"
 # Neither code nor pickles are ever fetched.
 _PATTERNS = (CONFIG, "*processor_config.json", _INDEX, "model*.safetensors")
@@ -48,10 +50,10 @@ def downloaded(name: str, progress: Callable[[str, float], None]) -> Path:
             return checked(Path(cached).parent, name)
         progress(f"Downloading {name}", 0.0)
         hub.logging.set_verbosity_error()
+        limits = hub.constants
+        limits.HF_HUB_ETAG_TIMEOUT = min(limits.HF_HUB_ETAG_TIMEOUT, _LONGEST_TIMEOUT_SECONDS)
         # A download retries for half a minute. This fails at once where there is no network.
-        hub.get_hf_file_metadata(
-            hub.hf_hub_url(name, CONFIG), timeout=hub.constants.HF_HUB_ETAG_TIMEOUT
-        )
+        hub.get_hf_file_metadata(hub.hf_hub_url(name, CONFIG), timeout=limits.HF_HUB_ETAG_TIMEOUT)
         with hub.utils.disable_progress_bars():
             # The config comes first, so that gigabytes of some other kind of model do not.
             _require_detector(Path(hub.hf_hub_download(name, CONFIG)), name)

@@ -36,8 +36,8 @@ _CANDIDATE_SHARE = 0.7
 # A detection opens none if it has this IoU with a matched one, or is weak and has this share of
 # itself inside one. Raise them to split more groups, and to track more parts of one object.
 _DUPLICATE_OVERLAP, _PART_SHARE = 0.6, 0.9
-# Weak detections confirm a moving track together: each adds its score above the first number, each miss
-# in plain view takes away the second, and the third is enough. Raise any for fewer false tracks.
+# Weak detections confirm a moving track together: each adds its score above the first number, each
+# miss in plain view takes away the second, and the third is enough. Raise any for fewer tracks.
 _SUPPORTING_SCORE, _SUPPORT_PER_MISS, _ENOUGH_SUPPORT = 0.2, 0.1, 0.8
 # What a newcomer that has not moved needs besides a strong detection. Raise it to the same end.
 _STILL_SUPPORT = 1.2
@@ -226,7 +226,7 @@ class OcclusionTracker:
         return Revision(tracks["id"], gains, surprises, was_hidden, mean_velocities)
 
     def _is_convincing(self, tracks: Array, is_strong: Array) -> Array:
-        """What turns up without moving is mostly scenery that the detector is in two minds about."""
+        """What turns up without moving is mostly scenery, of which the detector is unsure."""
         support, has_moved = tracks["support"], tracks["resting_since"] > tracks["born_at"]
         is_expected = (
             has_moved | (tracks["born_at"] == self._first_pass_at) | self._thresholds.is_given
