@@ -68,11 +68,11 @@ def sides_at_edge(boxes: Array, size: Size) -> Array:
     return boxes * (-1, -1, 1, 1) > (-margin, -margin, size[0] - margin, size[1] - margin)
 
 
-def seconds_to_leave(boxes: Array, velocities: Array, size: Size) -> Array:
-    """Until each box is half out of the picture. Very long for one that stays where it is."""
-    centres, speeds = to_centred(boxes)[..., :2], to_centred(velocities)[..., :2]
-    distances = np.where(speeds > 0, size - centres, centres)
-    return (distances / (np.abs(speeds) + 1e-9)).min(axis=-1)
+def seconds_to_leave(box: Array, velocity: Array, size: Size) -> float:
+    """Until a box of this size is out of the picture. Very long for one that stays where it is."""
+    (centre, extent), speed = to_centred(box).reshape(2, 2), to_centred(velocity)[:2]
+    distances = np.where(speed > 0, size - centre, centre) + extent / 2
+    return float((distances / (np.abs(speed) + 1e-9)).min())
 
 
 def whole_frame(size: Size) -> Array:

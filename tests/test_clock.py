@@ -46,7 +46,8 @@ def test_live_frames_follow_a_step_of_the_clock_and_keep_their_order(
     assert np.diff([info.time for info in frames]) == pytest.approx(0.04, abs=0.01)
     steps = np.diff([info.stamp for info in frames])
     assert steps[abs(steps) > 60] == pytest.approx([step], abs=60)
-    assert frames[-1].stamp - frames[-10].stamp > 0.1
+    # Stamps that waited for the clock to catch up would be a microsecond apart.
+    assert frames[-1].stamp - frames[-14].stamp > 5e-5
 
 
 def test_a_step_is_reported_once_and_deletes_nothing_until_it_has_held(step_clock):

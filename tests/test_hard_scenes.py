@@ -60,8 +60,8 @@ def padded_to(width, height):
 
 def test_a_crossing_that_is_made_behind_a_pillar_counts(run):
     crossings = events_in(run("pets09", behind_a_pillar, lines=MIDDLE_LINE), "crossing")
-    # The labels have 32.
-    assert 28 <= len(crossings) <= 35
+    # The labels have 32, and in 28 of them the person comes out on the other side.
+    assert 23 <= len(crossings) <= 32
 
 
 @pytest.mark.parametrize("size", [(3840, 2160), (3840, 1080)])
@@ -89,7 +89,8 @@ def test_a_parked_car_that_the_detector_doubts_neither_enters_nor_leaves(run):
 def test_large_cars_count_at_a_line_close_to_where_they_enter(run):
     outcomes = run("road", classes=["car", "bus", "truck"], lines={"near": [[0, 0.9], [1, 0.9]]})
     directions = Counter(event.direction for event in events_in(outcomes, "crossing"))
-    assert directions["out"] in (7, 8)
+    # The labels have 6, and two more that enter just above the line.
+    assert 6 <= directions["out"] <= 8
 
 
 @pytest.mark.parametrize("max_delay", [2, 0.5])

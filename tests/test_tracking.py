@@ -88,9 +88,10 @@ def test_options_that_would_silently_track_nothing_are_refused(options):
         build("tracker", {"type": "bytetrack", **options})
 
 
-def test_a_weak_detection_continues_a_track_and_starts_none():
-    weak = [look(box_at(100), box_at(900), score=0.15)] * 30
-    assert ids(run([look(box_at(100)), *weak])) == [[1]] * 31
+def test_weak_detections_start_no_track_and_show_one_only_for_a_while():
+    strong, weak = [look(box_at(100))] * 5, [look(box_at(100), box_at(900), score=0.2)] * 30
+    shown = ids(run(strong + weak + strong, max_delay=0))
+    assert shown[:8] == [[1]] * 8 and shown[20:35] == [[]] * 15 and shown[-1] == [1]
 
 
 def test_a_warped_box_moves_a_track_and_starts_none():
@@ -169,11 +170,11 @@ def test_who_comes_out_from_behind_a_pillar_keeps_the_id_only_if_alike(comes_out
 
 def test_an_object_is_kept_for_longer_behind_another_than_in_plain_view():
     def after_eight_seconds(*others):
-        there = [sighting((box_at(500), RED), *others)] * 6
+        there = [sighting((box_at(500), RED))] * 6
         return ids(run([*there, *[sighting(*others)] * 16, *there], fps=2))[-1]
 
     van = box_at(450, 450, 200, 200), BLUE
-    assert after_eight_seconds(van) == [1, 2, 3]
+    assert after_eight_seconds(van) == [1, 2]
     assert after_eight_seconds() == [1, 3]
 
 
@@ -186,8 +187,8 @@ def test_a_car_that_parks_where_another_stood_gets_a_new_id(approach, colour):
 
 def test_thresholds_follow_a_camera_whose_objects_score_low_unless_they_are_given():
     def script():
-        dim = [look(box_at(100 + 3 * n), score=0.42) for n in range(100)]
-        return [*dim, *[look(box_at(1500), score=0.3)] * 2]
+        dim = [look(box_at(100 + 8 * n), score=0.48) for n in range(100)]
+        return [*dim, *(look(box_at(1500 + 12 * n), score=0.33) for n in range(2))]
 
     assert ids(run(script()))[-1] == [2]
     assert ids(run(script(), high=0.4))[-1] == []

@@ -73,7 +73,7 @@ _CHEAP_GFLOPS, _THRIFT_POWER, _MAX_THRIFT = 10.0, 0.25, 2.0
 # The time to rise by 1. Raise it to keep checking waving trees for longer.
 _BACKGROUND_LEARNING_SECONDS = 2.0
 # The same near the picture's edge, where a large object takes a while to become recognisable.
-_EDGE_LEARNING_SECONDS = 6.0
+_EDGE_LEARNING_SECONDS = 4.0
 # The time constant of its fall. Raise it to ignore such cells for longer after they calm down.
 _BACKGROUND_FADING_SECONDS = 30.0
 # A cell is ignored from the first level, and rises to the second at most. Raise the first to

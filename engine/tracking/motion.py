@@ -29,7 +29,7 @@ _RESTING_SPEED = np.array([0.2, 0.2, 0.1, 0.1])
 
 # In box sizes: the most that a resting object's place is in doubt, and how far one that was seen
 # once may have got by the next pass, however soon. Raise them to match boxes further off.
-_RESTING_SPREAD, _LEAP = 0.15, np.array([0.7, 0.7, 0, 0])
+_RESTING_SPREAD, _LEAP = 0.15, np.array([0.7, 0.7, 0.2, 0.2])
 
 # The share of its velocity that an object loses in a second. Raise it to keep lost tracks nearer.
 _DAMPING = np.array([0.1, 0.1, 0.2, 0.2])

@@ -40,16 +40,19 @@ _DUPLICATE_OVERLAP, _PART_SHARE = 0.6, 0.9
 # miss in plain view takes away the second, and the third is enough. Raise any for fewer tracks.
 _SUPPORTING_SCORE, _SUPPORT_PER_MISS, _ENOUGH_SUPPORT = 0.2, 0.1, 0.8
 # What a newcomer that has not moved needs besides a strong detection. Raise it to the same end.
-_STILL_SUPPORT = 1.2
+_STILL_SUPPORT = 2.4
 # The share of a box that a pass must cover to count as a miss. Raise it to count fewer misses.
 _COVERED_SHARE = 0.9
 # A track of up to this age may still turn out to be a lost one. Raise it to join more, later.
 _JOINING_SECONDS = 2.0
+# A box at the picture's edge is taken to show all but this share of its object. Raise it to trust
+# its appearance less.
+_EDGE_OCCLUSION = 0.5
 # The IoU that a warped box needs. Raise it to let fewer of them move a track.
 _MIN_WARPED_OVERLAP = 0.4
 # Added to the odds of a track that was seen once, for a box that would start another. Raise it to
 # follow faster objects, and to join more strangers.
-_LEAP_ALLOWANCE = 2.4
+_LEAP_ALLOWANCE = 3.2
 # A box whose pixels have not changed for this long stops. Raise it to let boxes coast for longer.
 _AT_REST_SECONDS = 0.4
 # The newest score's weight in a track's usual one. Raise it to forget the past sooner.
@@ -168,13 +171,15 @@ class OcclusionTracker:
 
     def _sightings(self, found: Detections) -> Sightings:
         is_strong = found.scores >= self._thresholds.high
+        is_at_edge = sides_at_edge(found.boxes, self._size).max(axis=1)
+        occlusion = lifetime.occlusion(found.boxes, found.boxes[is_strong])
         return Sightings(
             found,
             to_centred(found.boxes),
             motion.detection_noise(found.scores),
-            lifetime.occlusion(found.boxes, found.boxes[is_strong]),
+            np.maximum(occlusion, _EDGE_OCCLUSION * is_at_edge),
             is_strong,
-            sides_at_edge(found.boxes, self._size).max(axis=1),
+            is_at_edge,
         )
 
     def _match(self, seen: Sightings) -> tuple[Array, Array]:
