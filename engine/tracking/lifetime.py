@@ -98,7 +98,8 @@ def is_shown(tracks: Array, now: float, in_picture: Array, high: float) -> Array
 
 
 def has_ended(tracks: Array, now: float, in_picture: Array, lost_seconds: float) -> Array:
-    ended, misses = in_picture <= 0, tracks["misses"]
+    is_false_start = ~tracks["confirmed"] & (tracks["credit"] <= _LEAST_CREDIT)
+    ended, misses = is_false_start | (in_picture <= 0), tracks["misses"]
     if misses.any():
         # With rare frames, one miss would otherwise be the end.
         is_lost = (tracks["absence"] > lost_seconds) & (now > tracks["missed_at"])
