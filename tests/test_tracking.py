@@ -188,7 +188,7 @@ def test_a_car_that_parks_where_another_stood_gets_a_new_id(approach, colour):
 def test_thresholds_follow_a_camera_whose_objects_score_low_unless_they_are_given():
     def script():
         dim = [look(box_at(100 + 8 * n), score=0.48) for n in range(100)]
-        return [*dim, *(look(box_at(1500 + 12 * n), score=0.33) for n in range(2))]
+        return [*dim, *(look(box_at(1500 + 12 * n), score=0.33) for n in range(4))]
 
     assert ids(run(script()))[-1] == [2]
     assert ids(run(script(), high=0.4))[-1] == []

@@ -45,7 +45,7 @@ _UNCERTAINTY_WEIGHT = 0.4
 _OVERLAP_WEIGHT, _OVERLAP_IOU, _OVERLAP_HORIZON_SECONDS = 0.4, 0.1, 0.4
 # Need of a hidden track where the picture changes, as it may be coming out, and of one that is
 # about to pass a line or a zone's edge. Raise them to lose fewer counts, at more cost.
-_EMERGING_WEIGHT, _BOUNDARY_WEIGHT = 0.15, 0.3
+_EMERGING_WEIGHT, _BOUNDARY_WEIGHT = 0.2, 0.3
 # When the tracks' mean uncertainty is above the usual, the scene is too quick for `rate`. Raise
 # the weight, in need per unit of uncertainty, to spend more on it, and the usual to spend later.
 _USUAL_UNCERTAINTY, _SCENE_UNCERTAINTY_WEIGHT = 0.55, 8.0
@@ -63,7 +63,7 @@ _STILL_SCAN_FACTOR = 3.0
 _EARLY_SCAN_SHARE = 0.9
 # With no time for smoothing, `rate` rises by this share, and with this much time not at all.
 # Raise either to buy back more accuracy at a short `max_delay`.
-_NO_SMOOTHING_EXTRA_RATE, _USEFUL_SMOOTHING_SECONDS = 0.7, 0.5
+_NO_SMOOTHING_EXTRA_RATE, _USEFUL_SMOOTHING_SECONDS = 0.7, 0.9
 # `thrift` is a model's GFLOPs over those of a cheap one, to this power and up to this factor.
 # Raise the first to count more models as cheap, and the others to spend less on the rest.
 _CHEAP_GFLOPS, _THRIFT_POWER, _MAX_THRIFT = 10.0, 0.25, 2.0

@@ -17,7 +17,7 @@ _HIDDEN_HITS, _HIDDEN_SHARE, _HIDDEN_SPREAD = 3, 0.8, 0.35
 _HIDDEN_ABSENCE_RATE = 0.4
 
 # Each detection adds to a track's credit what it scores above this share of `high`, or takes away.
-# Raise it to hide more tracks that live on weak detections, false or not.
+# Raise it to hide more tracks that live on weak detections. They stay, or those would start others.
 _CREDIBLE_SHARE = 1.0
 # In summed scores: its limits, and the least that is shown. Raise the greatest to show a faded
 # track for longer, and the least to show it again sooner.
@@ -98,8 +98,7 @@ def is_shown(tracks: Array, now: float, in_picture: Array, high: float) -> Array
 
 
 def has_ended(tracks: Array, now: float, in_picture: Array, lost_seconds: float) -> Array:
-    is_false_start = ~tracks["confirmed"] & (tracks["credit"] <= _LEAST_CREDIT)
-    ended, misses = is_false_start | (in_picture <= 0), tracks["misses"]
+    ended, misses = in_picture <= 0, tracks["misses"]
     if misses.any():
         # With rare frames, one miss would otherwise be the end.
         is_lost = (tracks["absence"] > lost_seconds) & (now > tracks["missed_at"])

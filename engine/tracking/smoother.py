@@ -32,7 +32,7 @@ _LEAST_WAIT_SHARE = 0.8
 _MAX_LEAD_IN_SECONDS = _MAX_LEAD_OUT_SECONDS = 0.6
 # It is extended back to the picture's edge if that is this near. Raise it to count more crossings
 # close to the edge, and more false ones.
-_MAX_ENTERING_SECONDS = 1.6
+_MAX_ENTERING_SECONDS = 1.2
 # An object that comes in close by slows down in the picture, so it was this many times as fast.
 _LEAD_IN_SPEED_FACTOR = 1.3
 # The longest gap between two detections that is filled. Raise it to show more hidden objects.

@@ -36,6 +36,7 @@ _COLUMNS: list[Any] = [
     ("occlusion", float),  # the share of it that other tracks hide
     ("absence", float),  # seconds for which it was missing, less what hid it
     ("born_at", float),
+    ("first_centre", float, 2),
     ("seen_at", float),
     ("missed_at", float),  # the first of its misses
     ("moved_at", float),  # when its pixels last changed

@@ -39,6 +39,8 @@ _DUPLICATE_OVERLAP, _PART_SHARE = 0.6, 0.9
 # Weak detections confirm a moving track together: each adds its score above the first number, each
 # miss in plain view takes away the second, and the third is enough. Raise any for fewer tracks.
 _SUPPORTING_SCORE, _SUPPORT_PER_MISS, _ENOUGH_SUPPORT = 0.2, 0.1, 0.8
+# How far a newcomer must get to have moved. Raise it for fewer false tracks in waving trees.
+_MOVED_SIZES = 0.5
 # What a newcomer that has not moved needs besides a strong detection. Raise it to the same end.
 _STILL_SUPPORT = 2.4
 # The share of a box that a pass must cover to count as a miss. Raise it to count fewer misses.
@@ -52,7 +54,7 @@ _EDGE_OCCLUSION = 0.5
 _MIN_WARPED_OVERLAP = 0.4
 # Added to the odds of a track that was seen once, for a box that would start another. Raise it to
 # follow faster objects, and to join more strangers.
-_LEAP_ALLOWANCE = 3.2
+_LEAP_ALLOWANCE = 3.4
 # A box whose pixels have not changed for this long stops. Raise it to let boxes coast for longer.
 _AT_REST_SECONDS = 0.4
 # The newest score's weight in a track's usual one. Raise it to forget the past sooner.
@@ -128,6 +130,7 @@ class OcclusionTracker:
         tracks["last_position"] *= factors
         tracks["lag_covariance"] *= factors**2
         tracks["resting_centre"] *= factors[:2]
+        tracks["first_centre"] *= factors[:2]
 
     def _note_change(self, seen: Observation) -> None:
         tracks = self._tracks
@@ -200,8 +203,8 @@ class OcclusionTracker:
             odds = np.zeros_like(odds)
             if is_fresh.any():
                 motion.allow_for_leap(tracks, is_fresh, self._time)
-                leaps, chosen[is_fresh] = matching_odds(tracks[is_fresh], seen, self._likeness)
-                odds[is_fresh] = leaps + _LEAP_ALLOWANCE
+                leaps, _ = matching_odds(tracks[is_fresh], seen, self._likeness)
+                odds[is_fresh], chosen[is_fresh] = leaps + _LEAP_ALLOWANCE, COASTING
             odds[seems_gone] = returning_odds(tracks[seems_gone], found, self._likeness)
             match = np.maximum(match, assign(odds * is_spare, 1e-6))
         return match, chosen[match >= 0, match[match >= 0]]
@@ -223,7 +226,9 @@ class OcclusionTracker:
         was_hidden = (chosen == COASTING) | (tracks["misses"] > 0)
 
         self._mark_seen(tracks, columns, seen, tags)
-        tracks["confirmed"] |= self._is_convincing(tracks, seen.is_strong[columns])
+        # Two stray boxes may pass for a leap, so a third must bear it out.
+        has_leapt = (tracks["hits"] == 2) & (chosen == COASTING) & (scores < self._thresholds.sure)
+        tracks["confirmed"] |= self._is_convincing(tracks, seen.is_strong[columns]) & ~has_leapt
         tracks["usual_score"] += _AVERAGING_WEIGHT * (scores - tracks["usual_score"])
         is_moving = lifetime.is_disturbed(self._tracks)[rows]
         self._thresholds.note_moving(scores[tracks["confirmed"] & is_moving])
@@ -232,7 +237,9 @@ class OcclusionTracker:
 
     def _is_convincing(self, tracks: Array, is_strong: Array) -> Array:
         """What turns up without moving is mostly scenery, of which the detector is unsure."""
-        support, has_moved = tracks["support"], tracks["resting_since"] > tracks["born_at"]
+        support, position = tracks["support"], tracks["last_position"]
+        travel = np.abs(position[:, :2] - tracks["first_centre"]) / kalman.scales(position)
+        has_moved = travel.max(axis=1) > _MOVED_SIZES
         is_expected = (
             has_moved | (tracks["born_at"] == self._first_pass_at) | self._thresholds.is_given
         )
@@ -314,6 +321,7 @@ class OcclusionTracker:
         tracks["id"] = self._next_id + np.arange(len(columns))
         self._next_id += len(columns)
         tracks["class"], tracks["usual_score"] = seen.found.classes[columns], scores
+        tracks["first_centre"] = seen.centred[columns, :2]
         tracks["confirmed"] = scores >= self._thresholds.sure
         tracks["born_at"] = tracks["moved_at"] = tracks["resting_since"] = self._time
         self._mark_seen(tracks, columns, seen, tags)
@@ -331,7 +339,9 @@ class OcclusionTracker:
             self._tracks = tracks = tracks[~ended]
             boxes, in_picture = boxes[~ended], in_picture[~ended]
         uncertainty = np.minimum(motion.uncertainty(tracks), _MAX_UNCERTAINTY)
+        uncertainty *= tracks["confirmed"]
         is_pending = ~tracks["confirmed"] & (tracks["score"] >= self._thresholds.high)
+        is_new = (is_pending | (tracks["hits"] < 2)) & (tracks["misses"] == 0)
         return Tracks(
             now,
             self._size,
@@ -343,5 +353,5 @@ class OcclusionTracker:
             lifetime.is_shown(tracks, now, in_picture, self._thresholds.high),
             tracks["seen_at"].copy(),
             np.zeros_like(boxes),
-            np.maximum(uncertainty, (tracks["hits"] < 2) | is_pending),
+            np.maximum(uncertainty, is_new),
         )
