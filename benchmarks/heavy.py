@@ -68,7 +68,7 @@ def main() -> None:
         for clip, its in zip(clips, scores, strict=True):
             by_clip.append([f"`{clip.name}`", name, *(f"{score:.1f}" for score in its.values())])
     metrics = list(scores[0])
-    headings = ["System", "CPU ms per video second", "Speed-up", "Looks a second", *metrics]
+    headings = ["System", "CPU ms per video second", "Speed-up", "Passes a second", *metrics]
     text = (
         f"`{model.name}` on people\n\n"
         f"Both rows run in OpenVINO with `input_size: {options.input_size}` and the same "
