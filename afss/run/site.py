@@ -43,7 +43,9 @@ class Site:
         cameras = [plan.camera for plan in self.plans.values()]
         if {camera.source.is_live for camera in cameras} == {False}:
             config.output.dir = config.output.dir or folder_for_files
-        self.folder = config.output.dir and ResultsFolder(config.output.dir, config.output, cameras)
+        self.folder = (
+            ResultsFolder(config.output.dir, config.output, cameras) if config.output.dir else None
+        )
         self.cameras: dict[str, CameraStatus] = {}
         self._probe_cameras(progress)
         self.model = self._prepare_model(progress)
