@@ -1,10 +1,8 @@
 """Drops the detections that a camera's layout rules out, before any tracker sees them."""
 
-from functools import lru_cache
-
 import numpy as np
 
-from afss.engine.counting.boundaries import Boundaries
+from afss.engine.counting.boundaries import boundaries_of
 from afss.engine.counting.layout import Layout
 from afss.engine.geometry import Size, areas
 from afss.engine.records import Detections
@@ -15,7 +13,7 @@ def permitted(found: Detections, layout: Layout, size: Size) -> Detections:
         return found
     keep = np.ones(len(found), bool)
     if layout.excluded:
-        excluded = _as_zones(layout)
+        excluded = boundaries_of(Layout(zones=layout.excluded, anchor=layout.anchor))
         sides = excluded.sides(excluded.anchors(found.boxes) / size)
         pairs = zip(sides, found.classes.tolist(), strict=True)
         keep &= [not inside & ~excluded.refused(class_index) for inside, class_index in pairs]
@@ -23,8 +21,3 @@ def permitted(found: Detections, layout: Layout, size: Size) -> Detections:
     for class_index, least, greatest in layout.size_limits:
         keep &= (found.classes != class_index) | (shares >= least) & (shares <= greatest)
     return found[keep]
-
-
-@lru_cache(64)
-def _as_zones(layout: Layout) -> Boundaries:
-    return Boundaries(Layout(zones=layout.excluded, anchor=layout.anchor))

@@ -161,14 +161,13 @@ class OcclusionTracker:
         boxes = boxes_of(self._tracks)
         self._note_misses(is_hit, boxes, look.regions)
         corrections = (boxes - expected)[is_hit]
-        corrected_ids = self._tracks["id"][is_hit]
         revision.joined = self._join(is_hit)
         self._start(self._newcomers(seen, match[is_hit]), seen, tags)
         tracks = self._report()
         for young_id, lost_id in revision.joined.items():
-            corrected_ids[corrected_ids == young_id] = lost_id
-        revision.ids, tracks.revision = corrected_ids, revision
-        rows, columns = np.nonzero(tracks.ids[:, None] == corrected_ids)
+            revision.ids[revision.ids == young_id] = lost_id
+        tracks.revision = revision
+        rows, columns = np.nonzero(tracks.ids[:, None] == revision.ids)
         tracks.corrections[rows] = corrections[columns]
         return tracks
 
