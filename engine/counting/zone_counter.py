@@ -53,6 +53,7 @@ class _CountedTrack:
         return TrackEvent(kind, self.frame, track_id, self.class_index, self.box, **details)
 
     def walked_in(self, track_id: int) -> list[TrackEvent]:
+        self.may_be_walking_in = False
         return [self.did("zone_entry", track_id, shape=zone) for zone in self.stays]
 
     def leave(self, zone: str, track_id: int) -> TrackEvent:
@@ -107,7 +108,6 @@ class ZoneCounter:
                 # A track may outlive its object by a moment when the picture comes back.
                 track.is_cut_off &= is_opening
                 if track.may_be_walking_in and _has_moved(track):
-                    track.may_be_walking_in = False
                     found += track.walked_in(track_id)
                 if sides != track.firm_sides or sides != track.sides:
                     _move(track_id, track, point, sides, boundaries, found)
@@ -247,7 +247,6 @@ def _move(
                 found.append(track.did("crossing", track_id, shape=name, direction=direction))
             continue
         if track.may_be_walking_in:
-            track.may_be_walking_in = False
             found += track.walked_in(track_id)
         if sides & bit:
             track.stays[name] = track.frame.time, track.class_index

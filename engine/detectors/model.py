@@ -14,6 +14,12 @@ from afss.engine.interfaces import Detector, StatesCost
 from afss.engine.records import Detections
 
 DEFAULT_INPUT_SIZE = 640
+# A model's thrift is its GFLOPs over those of a cheap one, to this power and up to this factor.
+# Raise the first to count more models as cheap, and the others to spend less on the rest.
+_CHEAP_GFLOPS, _THRIFT_POWER, _MAX_THRIFT = 10.0, 0.25, 2.0
+# A model that takes no regions cannot look closer, and loses partly hidden objects between rare
+# passes. Raise this to trade them for speed.
+_WHOLE_PICTURE_THRIFT = 0.8
 
 Classes = tuple[int, ...] | None
 """The classes that a camera tracks. None for all."""
@@ -44,6 +50,13 @@ class Model:
         if not (isinstance(gflops, Real) and 0 <= float(gflops) < inf):
             raise UsageError(f"detector: its `gflops` must be a number from 0 up, not {gflops!r}")
         return cls(name, tuple(detector.classes), sizes, "its own", load, gflops=float(gflops))
+
+    @property
+    def thrift(self) -> float:
+        """How many times more sparingly than a cheap model it should be run."""
+        if self.sizes.whole_zooms is not None:
+            return _WHOLE_PICTURE_THRIFT
+        return min(float(max(self.gflops / _CHEAP_GFLOPS, 1) ** _THRIFT_POWER), _MAX_THRIFT)
 
     @property
     def is_checked_int8(self) -> bool:

@@ -64,11 +64,6 @@ _EARLY_SCAN_SHARE = 0.9
 # With no time for smoothing, `rate` rises by this share, and with this much time not at all.
 # Raise either to buy back more accuracy at a short `max_delay`.
 _NO_SMOOTHING_EXTRA_RATE, _USEFUL_SMOOTHING_SECONDS = 0.7, 0.9
-# `thrift` is a model's GFLOPs over those of a cheap one, to this power and up to this factor.
-# Raise the first to count more models as cheap, and the others to spend less on the rest.
-_CHEAP_GFLOPS, _THRIFT_POWER, _MAX_THRIFT = 10.0, 0.25, 2.0
-# DETR's kind loses partly hidden people between rare passes. Raise this to trade them for speed.
-_DETR_THRIFT = 0.8
 
 # Background motion: a level for each cell, which rises while it changes with no object in it.
 
@@ -141,9 +136,7 @@ class NeedPolicy:
 
     def for_model(self, model: "Model") -> "NeedPolicy":
         """A copy that spends an expensive detector more sparingly."""
-        relative_cost = max(model.gflops / _CHEAP_GFLOPS, 1)
-        own = min(relative_cost**_THRIFT_POWER, _MAX_THRIFT)
-        thrift = self._thrift or (own if model.sizes.whole_zooms is None else _DETR_THRIFT)
+        thrift = self._thrift or model.thrift
         policy = copy(self)
         policy._rate /= thrift
         policy._scan_seconds *= thrift

@@ -15,6 +15,9 @@ from afss.engine.tracking import kalman
 from afss.engine.tracking.likeness import Likeness
 from afss.engine.tracking.table import COASTING, WITH_FLOW, boxes_of, filters_of
 
+# With this IoU to a matched box, a detection opens no track. Raise it to split more groups.
+DUPLICATE_OVERLAP = 0.6
+
 # Degrees of freedom of Student's t, for errors of position and of size. Raise them to refuse
 # outliers more firmly.
 _POSITION_FREEDOM, _SIZE_FREEDOM = 4.0, 2.0

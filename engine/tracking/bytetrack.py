@@ -4,11 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from afss.engine.coverage import is_outage
 from afss.engine.geometry import (
     Array,
     Size,
-    clipped,
     iou,
     share_inside,
     to_centred,
@@ -17,8 +15,10 @@ from afss.engine.geometry import (
 )
 from afss.engine.records import Detections, Evidence, Look, Motion, Observation, Tracks
 from afss.engine.tracking import kalman
-from afss.engine.tracking.association import assign
+from afss.engine.tracking.association import DUPLICATE_OVERLAP, assign
+from afss.engine.tracking.clock import TrackerClock
 from afss.engine.tracking.kalman import POSITION, POSITION_VARIANCE, VELOCITY
+from afss.engine.tracking.lifetime import IN_PICTURE_SHARE, MISS_GRACE_SECONDS, is_covered
 from afss.engine.tracking.voting import vote
 
 _COLUMNS: list[Any] = [
@@ -48,35 +48,22 @@ _NOISE_AT_NO_SCORE, _WARPED_BOX_NOISE = 1.7, 2.0
 _MIN_OVERLAP, _MIN_WEAK_OVERLAP = 0.1, 0.4
 # Factors on the IoU of a tentative and of a lost track. Raise them to let those compete better.
 _TENTATIVE_CLAIM, _LOST_CLAIM = 0.8, 0.85
-# With this IoU to a matched track, a detection opens none. Raise it to split more groups.
-_DUPLICATE_OVERLAP = 0.6
-# The shares of a box that a pass must cover to miss it, and that must be in the picture to show it.
-_COVERED_SHARE, _IN_PICTURE_SHARE = 0.9, 0.25
-# A missed track is still shown for this long. Raise it for less flicker and more lingering.
-_MISS_GRACE_SECONDS = 0.1
 
 
 class ByteTracker:
-    def __init__(
-        self, high: float, low: float, sure: float, lost_seconds: float, lost_frames: int | None
-    ) -> None:
-        self._high, self._low, self._sure = high, low, sure
-        self._lost_seconds, self._lost_frames = lost_seconds, lost_frames
+    def __init__(self, high: float, low: float, sure: float, clock: TrackerClock) -> None:
+        self._high, self._low, self._sure, self._clock = high, low, sure, clock
         self._tracks: Array = np.zeros(0, _TRACK)
         self._next_id = 1
-        self._time = self._last_step = 0.0
         self._size: Size = (1, 1)
 
     def step(self, evidence: Evidence) -> Tracks:
         seen = evidence.seen
-        elapsed = seen.time - self._time
-        if elapsed > self._lost_seconds and is_outage(elapsed, self._last_step):
+        elapsed, is_after_outage = self._clock.advance(seen.time)
+        if is_after_outage:
             self._tracks = self._tracks[:0]
-        self._last_step = elapsed
-        if self._lost_frames is not None:
-            self._lost_seconds = self._lost_frames * min(elapsed, 1.0)
-        self._advance(seen, evidence.warped, max(elapsed, 1e-6))
-        self._time, self._size = seen.time, seen.size
+        self._advance(seen, evidence.warped, elapsed)
+        self._size = seen.size
         expected = self._boxes()
         if evidence.look is not None:
             self._take_look(evidence.look)
@@ -132,11 +119,11 @@ class ByteTracker:
         tracks["confirmed"][is_hit] |= strong[taken]
         tracks[is_hit] = self._seen(tracks[is_hit], found[taken], tags[taken])
 
-        covered = share_inside(clipped(self._boxes(), self._size), look.regions) > _COVERED_SHARE
-        tracks["missed_at"][~is_hit & covered & (tracks["misses"] == 0)] = self._time
+        covered = is_covered(self._boxes(), self._size, look.regions)
+        tracks["missed_at"][~is_hit & covered & (tracks["misses"] == 0)] = self._clock.now
         tracks["misses"] += ~is_hit & covered
 
-        is_new = strong & (overlap[is_hit].max(axis=0, initial=0) < _DUPLICATE_OVERLAP)
+        is_new = strong & (overlap[is_hit].max(axis=0, initial=0) < DUPLICATE_OVERLAP)
         is_new[taken] = False
         self._start(found[is_new], tags[is_new])
 
@@ -151,21 +138,21 @@ class ByteTracker:
 
     def _seen(self, tracks: Array, found: Detections, tags: Array) -> Array:
         tracks["tag"], tracks["score"] = tags, found.scores
-        tracks["seen_at"], tracks["misses"] = self._time, 0
+        tracks["seen_at"], tracks["misses"] = self._clock.now, 0
         vote(tracks, found)
         return tracks
 
     def _report(self, seen: Observation, corrections: Array) -> Tracks:
         tracks, in_picture = self._tracks, share_inside(self._boxes(), whole_frame(self._size))
         unseen, is_missing = seen.time - tracks["seen_at"], tracks["misses"] > 0
-        visible = tracks["confirmed"] & (~is_missing | (unseen <= _MISS_GRACE_SECONDS))
-        ended = is_missing & (unseen > self._lost_seconds) & (seen.time > tracks["missed_at"])
+        visible = tracks["confirmed"] & (~is_missing | (unseen <= MISS_GRACE_SECONDS))
+        ended = is_missing & (unseen > self._clock.lost_seconds) & (seen.time > tracks["missed_at"])
         ended |= ~tracks["confirmed"] & (tracks["misses"] > 1) | (in_picture <= 0)
         self._tracks = tracks = tracks[~ended]
         state = self._state()
         report = Tracks.of(seen, tracks["id"], self._boxes(), tracks["class"], tracks["score"])
         report.velocities, report.seen_at = to_corners(state[VELOCITY]), tracks["seen_at"].copy()
-        report.visible = (visible & (in_picture > _IN_PICTURE_SHARE))[~ended]
+        report.visible = (visible & (in_picture > IN_PICTURE_SHARE))[~ended]
         report.corrections = corrections[~ended]
         spread = np.sqrt(state[POSITION_VARIANCE, :, 0]) / state[POSITION, :, 2]
         report.doubt = np.where(tracks["confirmed"], np.minimum(spread, 0.99), 1)

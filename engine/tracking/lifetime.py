@@ -2,25 +2,26 @@
 
 import numpy as np
 
-from afss.engine.geometry import Array, areas, intersections
+from afss.engine.geometry import Array, Size, areas, clipped, intersections, share_inside
 from afss.engine.tracking import kalman
 from afss.engine.tracking.table import WITH_FLOW, filters_of
 
+# The share of a box that a pass must cover to count as a miss. Raise it to count fewer misses.
+_COVERED_SHARE = 0.9
 # A missed track is still shown for this long. Raise it for less flicker and more lingering.
-_MISS_GRACE_SECONDS = 0.1
+MISS_GRACE_SECONDS = 0.1
 # The share of a box that must be in the picture. Raise it to hide objects sooner at the edge.
-_IN_PICTURE_SHARE = 0.25
+IN_PICTURE_SHARE = 0.25
 # A missed track with this many hits is shown while others hide this share of it and its position
 # is known to within this many box sizes. Raise the last to show hidden objects for longer.
 _HIDDEN_HITS, _HIDDEN_SHARE, _HIDDEN_SPREAD = 3, 0.8, 0.35
 # Time behind other tracks counts by this factor. Raise it to forget hidden objects sooner.
 _HIDDEN_ABSENCE_RATE = 0.4
 
-# Each detection adds to a track's credit what it scores above this share of `high`, or takes away.
-# Raise it to hide more tracks that live on weak detections. They stay, or those would start others.
-_CREDIBLE_SHARE = 1.0
-# In summed scores: its limits, and the least that is shown. Raise the greatest to show a faded
-# track for longer, and the least to show it again sooner.
+# Each detection adds to a track's credit what it scores above `high`, or takes away. A track that
+# lives on weak detections is hidden. It stays, or those would start others. These are the credit's
+# limits, and the least that is shown. Raise the greatest to show a faded track for longer, and the
+# least to show it again sooner.
 _LEAST_CREDIT, _MAX_CREDIT, _SHOWN_CREDIT = -0.6, 0.5, -0.15
 # The factor on a loss, for a track that moved within this time. Raise it to hide faint walkers.
 _MOVING_LOSS_WEIGHT, _MOVING_SECONDS = 0.5, 1.0
@@ -39,6 +40,11 @@ def occlusion(boxes: Array, others: Array) -> Array:
     """The share of each box that nearer ones hide. Of two, the nearer reaches lower."""
     hidden = (intersections(boxes, others) * (others[:, 3] > boxes[:, 3:])).sum(axis=1)
     return np.minimum(hidden / (areas(boxes) + 1e-9), 1)
+
+
+def is_covered(boxes: Array, size: Size, regions: Array) -> Array:
+    """Whether a pass over these regions could have seen each box."""
+    return share_inside(clipped(boxes, size), regions) > _COVERED_SHARE
 
 
 def is_disturbed(tracks: Array) -> Array:
@@ -71,7 +77,7 @@ def note_absence(tracks: Array, elapsed: float, stationary: Array) -> None:
 
 def note_score(tracks: Array, scores: Array, occlusion: Array, high: float) -> None:
     """A partly hidden object scores low with good reason, and a moving one is likely real."""
-    surplus = scores - _CREDIBLE_SHARE * high
+    surplus = scores - high
     is_moving = tracks["seen_at"] - tracks["resting_since"] < _MOVING_SECONDS
     loss_weight = (1 - occlusion) * np.where(is_moving, _MOVING_LOSS_WEIGHT, 1)
     credit = tracks["credit"] + surplus * np.where(surplus > 0, 1, loss_weight)
@@ -88,12 +94,12 @@ def is_shown(tracks: Array, now: float, in_picture: Array, high: float) -> Array
             is_placed & (tracks["occlusion"] > _HIDDEN_SHARE) & (tracks["hits"] >= _HIDDEN_HITS)
         )
         shown |= ~may_have_left(tracks, is_stationary(tracks)) & (tracks["usual_score"] >= high)
-        shown |= now - tracks["seen_at"] <= _MISS_GRACE_SECONDS
+        shown |= now - tracks["seen_at"] <= MISS_GRACE_SECONDS
     return (
         shown
         & tracks["confirmed"]
         & (tracks["credit"] >= _SHOWN_CREDIT)
-        & (in_picture > _IN_PICTURE_SHARE)
+        & (in_picture > IN_PICTURE_SHARE)
     )
 
 

@@ -2,6 +2,7 @@
 
 from afss.engine.interfaces import Tracker
 from afss.engine.tracking.bytetrack import ByteTracker
+from afss.engine.tracking.clock import TrackerClock
 from afss.engine.tracking.thresholds import Thresholds
 from afss.engine.tracking.tracker import OcclusionTracker
 
@@ -30,7 +31,7 @@ def built_in_tracker(
         raise ValueError("lost_seconds and lost_frames cannot be negative")
     if not 0 < strictness <= 2:
         raise ValueError("strictness is a factor above 0, up to 2")
-    thresholds = Thresholds(high, sure, strictness)
+    thresholds, clock = Thresholds(high, sure, strictness), TrackerClock(lost_seconds, lost_frames)
     if plain:
-        return ByteTracker(thresholds.high, low, thresholds.sure, lost_seconds, lost_frames)
-    return OcclusionTracker(thresholds, low, lost_seconds, lost_frames)
+        return ByteTracker(thresholds.high, low, thresholds.sure, clock)
+    return OcclusionTracker(thresholds, low, clock)

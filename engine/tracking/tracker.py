@@ -2,13 +2,11 @@
 
 import numpy as np
 
-from afss.engine.coverage import is_outage
 from afss.engine.geometry import (
     Array,
     Size,
     areas,
     cell_counts,
-    clipped,
     iou,
     share_inside,
     sides_at_edge,
@@ -18,7 +16,7 @@ from afss.engine.geometry import (
     whole_frame,
 )
 from afss.engine.records import Detections, Evidence, Look, Motion, Observation, Revision, Tracks
-from afss.engine.tracking import kalman, lifetime, motion
+from afss.engine.tracking import confirmation, kalman, lifetime, motion
 from afss.engine.tracking.association import (
     Sightings,
     assign,
@@ -26,25 +24,12 @@ from afss.engine.tracking.association import (
     matching_odds,
     returning_odds,
 )
+from afss.engine.tracking.clock import TrackerClock
 from afss.engine.tracking.likeness import Likeness
 from afss.engine.tracking.table import COASTING, TRACK, WITH_FLOW, boxes_of, filters_of
 from afss.engine.tracking.thresholds import Thresholds
 from afss.engine.tracking.voting import vote
 
-# A detection with this share of `high` opens a tentative track. Raise it for later starts.
-_CANDIDATE_SHARE = 0.7
-# A detection opens none if it has this IoU with a matched one, or is weak and has this share of
-# itself inside one. Raise them to split more groups, and to track more parts of one object.
-_DUPLICATE_OVERLAP, _PART_SHARE = 0.6, 0.9
-# Weak detections confirm a moving track together: each adds its score above the first number, each
-# miss in plain view takes away the second, and the third is enough. Raise any for fewer tracks.
-_SUPPORTING_SCORE, _SUPPORT_PER_MISS, _ENOUGH_SUPPORT = 0.2, 0.1, 0.8
-# How far a newcomer must get to have moved. Raise it for fewer false tracks in waving trees.
-_MOVED_SIZES = 0.5
-# What a newcomer that has not moved needs besides a strong detection. Raise it to the same end.
-_STILL_SUPPORT = 2.4
-# The share of a box that a pass must cover to count as a miss. Raise it to count fewer misses.
-_COVERED_SHARE = 0.9
 # A track of up to this age may still turn out to be a lost one. Raise it to join more, later.
 _JOINING_SECONDS = 2.0
 # A box at the picture's edge is taken to show all but this share of its object. Raise it to trust
@@ -66,31 +51,23 @@ _MAX_UNCERTAINTY = 0.99
 class OcclusionTracker:
     """Matches by motion, size, class and appearance, and keeps what other objects hide."""
 
-    def __init__(
-        self, thresholds: Thresholds, low: float, lost_seconds: float, lost_frames: int | None
-    ) -> None:
-        self._thresholds, self._low = thresholds, low
-        self._lost_seconds, self._lost_frames = lost_seconds, lost_frames
+    def __init__(self, thresholds: Thresholds, low: float, clock: TrackerClock) -> None:
+        self._thresholds, self._low, self._clock = thresholds, low, clock
         self._tracks: Array = np.zeros(0, TRACK)
         self._likeness = Likeness()
         self._next_id = 1
-        self._time = self._last_step = 0.0
         self._first_pass_at = np.inf
         self._size: Size = (1, 1)
 
     def step(self, evidence: Evidence) -> Tracks:
         seen = evidence.seen
-        elapsed = seen.time - self._time
-        if elapsed > self._lost_seconds and is_outage(elapsed, self._last_step):
-            # After an outage, whoever stands where a track was is someone else.
+        elapsed, is_after_outage = self._clock.advance(seen.time)
+        if is_after_outage:
             is_recent = elapsed < lifetime.STATIONARY_MEMORY_SECONDS
             self._tracks = self._tracks[lifetime.is_stationary(self._tracks) & is_recent]
-        self._last_step = elapsed
-        if self._lost_frames is not None:
-            self._lost_seconds = self._lost_frames * min(elapsed, 1.0)
         if len(self._tracks):
-            self._advance(seen, evidence.warped, max(elapsed, 1e-6))
-        self._time, self._size = seen.time, seen.size
+            self._advance(seen, evidence.warped, elapsed)
+        self._size = seen.size
         if evidence.look is not None:
             return self._take_look(evidence.look)
         return self._report() if len(self._tracks) else Tracks.empty(seen)
@@ -103,7 +80,7 @@ class OcclusionTracker:
             self._rescale(np.divide(seen.size * 2, self._size * 2))
         stationary, is_found = lifetime.is_stationary(tracks), tracks["misses"] == 0
         at_edge = sides_at_edge(boxes_of(tracks), seen.size) & is_found[:, None]
-        is_still = self._stillness(self._time, stationary)
+        is_still = self._stillness(self._clock.before, stationary)
         motion.predict(tracks, elapsed, at_edge[:, :2] | at_edge[:, 2:], is_still)
         camera_step = np.array([*seen.shift, 0, 0])
         if seen.shift != (0, 0):
@@ -152,7 +129,7 @@ class OcclusionTracker:
         return is_still
 
     def _take_look(self, look: Look) -> Tracks:
-        self._first_pass_at = min(self._first_pass_at, self._time)
+        self._first_pass_at = min(self._first_pass_at, self._clock.now)
         usable = look.detections.scores >= self._low
         seen, tags = self._sightings(look.detections[usable]), look.tags[usable]
         match, chosen = self._match(seen)
@@ -162,7 +139,7 @@ class OcclusionTracker:
         self._note_misses(is_hit, boxes, look.regions)
         corrections = (boxes - expected)[is_hit]
         revision.joined = self._join(is_hit)
-        self._start(self._newcomers(seen, match[is_hit]), seen, tags)
+        self._start(confirmation.newcomers(seen, match[is_hit], self._thresholds.high), seen, tags)
         tracks = self._report()
         for young_id, lost_id in revision.joined.items():
             revision.ids[revision.ids == young_id] = lost_id
@@ -201,7 +178,7 @@ class OcclusionTracker:
         if is_spare.any() and (is_fresh | seems_gone).any():
             odds = np.zeros_like(odds)
             if is_fresh.any():
-                motion.allow_for_leap(tracks, is_fresh, self._time)
+                motion.allow_for_leap(tracks, is_fresh, self._clock.now)
                 leaps, _ = matching_odds(tracks[is_fresh], seen, self._likeness)
                 odds[is_fresh], chosen[is_fresh] = leaps + _LEAP_ALLOWANCE, COASTING
             odds[seems_gone] = returning_odds(tracks[seems_gone], found, self._likeness)
@@ -209,7 +186,9 @@ class OcclusionTracker:
         return match, chosen[match >= 0, match[match >= 0]]
 
     def _seems_gone(self) -> Array:
-        return lifetime.is_stationary(self._tracks) & (self._tracks["absence"] > self._lost_seconds)
+        return lifetime.is_stationary(self._tracks) & (
+            self._tracks["absence"] > self._clock.lost_seconds
+        )
 
     def _update(
         self, rows: Array, columns: Array, chosen: Array, seen: Sightings, tags: Array
@@ -219,7 +198,7 @@ class OcclusionTracker:
             seen.found.scores[columns],
             seen.centred[columns],
         )
-        start, gap = tracks["last_position"].copy(), self._time - tracks["seen_at"]
+        start, gap = tracks["last_position"].copy(), self._clock.now - tracks["seen_at"]
         gains, surprises = motion.take_detections(tracks, chosen, measured, seen.noise[columns])
         mean_velocities = to_corners(tracks["last_position"] - start) / (gap[:, None] + 1e-9)
         was_hidden = (chosen == COASTING) | (tracks["misses"] > 0)
@@ -227,32 +206,26 @@ class OcclusionTracker:
         self._mark_seen(tracks, columns, seen, tags)
         # Two stray boxes may pass for a leap, so a third must bear it out.
         has_leapt = (tracks["hits"] == 2) & (chosen == COASTING) & (scores < self._thresholds.sure)
-        tracks["confirmed"] |= self._is_convincing(tracks, seen.is_strong[columns]) & ~has_leapt
+        is_convincing = confirmation.is_convincing(tracks, self._thresholds, self._first_pass_at)
+        tracks["confirmed"] |= is_convincing & ~has_leapt
         tracks["usual_score"] += _AVERAGING_WEIGHT * (scores - tracks["usual_score"])
         is_moving = lifetime.is_disturbed(self._tracks)[rows]
         self._thresholds.note_moving(scores[tracks["confirmed"] & is_moving])
         self._tracks[rows] = tracks
         return Revision(tracks["id"], gains, surprises, was_hidden, mean_velocities)
 
-    def _is_convincing(self, tracks: Array, is_strong: Array) -> Array:
-        """What turns up without moving is mostly scenery, of which the detector is unsure."""
-        support, position = tracks["support"], tracks["last_position"]
-        travel = np.abs(position[:, :2] - tracks["first_centre"]) / kalman.scales(position)
-        has_moved = travel.max(axis=1) > _MOVED_SIZES
-        is_expected = (
-            has_moved | (tracks["born_at"] == self._first_pass_at) | self._thresholds.is_given
-        )
-        is_persistent = (tracks["score"] >= self._thresholds.sure) | (support >= _STILL_SUPPORT)
-        return is_strong & (is_expected | is_persistent) | has_moved & (support >= _ENOUGH_SUPPORT)
-
     def _mark_seen(self, tracks: Array, columns: Array, seen: Sightings, tags: Array) -> None:
         found = seen.found[columns]
-        tracks["tag"], tracks["score"], tracks["seen_at"] = tags[columns], found.scores, self._time
+        tracks["tag"], tracks["score"], tracks["seen_at"] = (
+            tags[columns],
+            found.scores,
+            self._clock.now,
+        )
         tracks["hits"] += 1
-        tracks["support"] += found.scores - _SUPPORTING_SCORE
+        confirmation.note_scores(tracks, found.scores)
         tracks["misses"] = tracks["miss_weight"] = tracks["absence"] = tracks["disturbance"] = 0
         vote(tracks, found)
-        lifetime.note_place(tracks, seen.centred[columns], self._time)
+        lifetime.note_place(tracks, seen.centred[columns], self._clock.now)
         lifetime.note_score(tracks, found.scores, seen.occlusion[columns], self._thresholds.high)
         if found.appearance is not None:
             clarity = found.scores * (1 - seen.occlusion[columns]) ** 2
@@ -263,23 +236,23 @@ class OcclusionTracker:
         tracks["occlusion"] = lifetime.occlusion(boxes, boxes[is_hit & tracks["confirmed"]])
         if is_hit.all():
             return
-        missed = ~is_hit & (share_inside(clipped(boxes, self._size), regions) > _COVERED_SHARE)
+        missed = ~is_hit & lifetime.is_covered(boxes, self._size, regions)
         is_first = missed & (tracks["misses"] == 0)
-        tracks["missed_at"][is_first] = self._time
+        tracks["missed_at"][is_first] = self._clock.now
         # It went, on average, half way since it was seen.
         stationary = lifetime.is_stationary(tracks)
         left = is_first & ~stationary
-        tracks["absence"][left] = (self._time - tracks["seen_at"][left]) / 2
+        tracks["absence"][left] = (self._clock.now - tracks["seen_at"][left]) / 2
         tracks["misses"] += missed
         in_view = (missed & lifetime.may_have_left(tracks, stationary)) * (1 - tracks["occlusion"])
         tracks["miss_weight"] += in_view / np.maximum(tracks["misses"], 1)
-        tracks["support"] -= _SUPPORT_PER_MISS * in_view
+        confirmation.note_misses(tracks, in_view)
 
     def _join(self, is_hit: Array) -> dict[int, int]:
         """Let young tracks go on as lost ones. Returns the ID that each takes."""
         tracks = self._tracks
         is_young = (
-            is_hit & tracks["confirmed"] & (self._time - tracks["born_at"] <= _JOINING_SECONDS)
+            is_hit & tracks["confirmed"] & (self._clock.now - tracks["born_at"] <= _JOINING_SECONDS)
         )
         if not is_young.any():
             return {}
@@ -302,16 +275,6 @@ class OcclusionTracker:
         self._tracks = np.delete(tracks, young_rows)
         return joined
 
-    def _newcomers(self, seen: Sightings, matched: Array) -> Array:
-        found = seen.found
-        is_new = found.scores >= _CANDIDATE_SHARE * self._thresholds.high
-        is_new[matched] = False
-        if is_new.any():
-            taken = found.boxes[matched]
-            is_new &= iou(taken, found.boxes).max(axis=0, initial=0) < _DUPLICATE_OVERLAP
-            is_new &= seen.is_strong | (share_inside(found.boxes, taken) < _PART_SHARE)
-        return np.flatnonzero(is_new)
-
     def _start(self, columns: Array, seen: Sightings, tags: Array) -> None:
         if not len(columns):
             return
@@ -322,7 +285,7 @@ class OcclusionTracker:
         tracks["class"], tracks["usual_score"] = seen.found.classes[columns], scores
         tracks["first_centre"] = seen.centred[columns, :2]
         tracks["confirmed"] = scores >= self._thresholds.sure
-        tracks["born_at"] = tracks["moved_at"] = tracks["resting_since"] = self._time
+        tracks["born_at"] = tracks["moved_at"] = tracks["resting_since"] = self._clock.now
         self._mark_seen(tracks, columns, seen, tags)
         if seen.found.appearance is not None:
             self._likeness.note_objects(tracks["signature"][seen.is_strong[columns]])
@@ -330,10 +293,10 @@ class OcclusionTracker:
 
     def _report(self) -> Tracks:
         """End the tracks whose time is up, and describe the rest."""
-        tracks, now = self._tracks, self._time
+        tracks, now = self._tracks, self._clock.now
         boxes = boxes_of(tracks)
         in_picture = share_inside(boxes, whole_frame(self._size))
-        ended = lifetime.has_ended(tracks, now, in_picture, self._lost_seconds)
+        ended = lifetime.has_ended(tracks, now, in_picture, self._clock.lost_seconds)
         if ended.any():
             self._tracks = tracks = tracks[~ended]
             boxes, in_picture = boxes[~ended], in_picture[~ended]
