@@ -25,6 +25,7 @@ from afss.engine.capture.recorded import recorded_feed
 from afss.engine.capture.sampler import Sampler
 from afss.engine.detectors.input_sizes import InputSizes
 from afss.engine.errors import describe
+from afss.engine.overload.controller import REVIEW_SECONDS
 from afss.engine.overload.throttle import ProcessThrottle, Throttle
 from afss.engine.pipeline import Checkpoint, Pipeline, Stages
 from afss.engine.system.cores import usable_cores
@@ -57,6 +58,7 @@ class CaptureActor:
         self._updates: dict[str, Camera] = {}
         self._watched_until: dict[str, float] = {}
         self._are_recordings_paused = False
+        threading.Thread(target=self._report_load, name="load", daemon=True).start()
 
     def add_detectors(self, stages: list[StageHandle], detector_cores: float) -> None:
         """`detector_cores` is the live cameras' budget from now on."""
@@ -93,6 +95,15 @@ class CaptureActor:
         Log messages are taken last, so that none comes later than the report that it explains.
         """
         return pickle.dumps((self._reports.take(), self._forwarder.take()), protocol=5)
+
+    def _report_load(self) -> None:
+        """For all live cameras at once, as one that is idle or paused calls nobody."""
+        while True:
+            time.sleep(REVIEW_SECONDS)
+            report = self._throttle.take_report()
+            if report.priorities and (answer := self._scheduler.ask(report)):
+                self._throttle.allowance = answer.reply or self._throttle.allowance
+                self._start_up += [answer.cpu_seconds] if answer.is_first else []
 
     def _serve(
         self,
@@ -133,8 +144,6 @@ class CaptureActor:
     ) -> Report:
         """Returns the camera's last report."""
         meter: CpuMeter = defaultdict(float)
-        with suppress(IndexError):
-            meter[START_UP] = self._start_up.pop()
         stages = Stages(
             partial(self._scheduler.call, meter=meter),
             PoolClient(self._pool, meter, camera.source.is_live),
@@ -148,7 +157,10 @@ class CaptureActor:
                 # Frames that arrived before the others are up would only be dropped.
                 for stage in (self._scheduler, self._warp, tracker, self._pool):
                     stage.wait_until_ready()
-            self._follow(camera, self._feed(camera, checkpoint, throttle), pipeline, meter, stop)
+            sampler = Sampler(camera, self._sizes.long_side)
+            sampler.follow(camera, checkpoint.visits)
+            feed = self._feed(camera, sampler, checkpoint, throttle)
+            self._follow(feed, sampler, pipeline, meter, stop)
             if stop.is_set():
                 end.state = State.STOPPED
         # An estimator's `sys.exit` would end this thread with no last report.
@@ -167,9 +179,8 @@ class CaptureActor:
         return describe(error)
 
     def _feed(
-        self, camera: Camera, checkpoint: Checkpoint, throttle: Throttle | None
+        self, camera: Camera, sampler: Sampler, checkpoint: Checkpoint, throttle: Throttle | None
     ) -> Generator[FeedItem]:
-        sampler = Sampler(camera, self._sizes.long_side)
         if throttle:
             return live_feed(camera, sampler, checkpoint.frame, checkpoint.time, throttle)
         # Many files keep the cores busy by themselves, and reading ahead would only cost memory.
@@ -178,13 +189,13 @@ class CaptureActor:
 
     def _follow(
         self,
-        camera: Camera,
         feed: Generator[FeedItem],
+        sampler: Sampler,
         pipeline: Pipeline,
         meter: CpuMeter,
         stop: threading.Event,
     ) -> None:
-        may_wait = _FILE_GATHER_SECONDS
+        camera, may_wait = pipeline.camera, _FILE_GATHER_SECONDS
         if camera.source.is_live:
             may_wait = min(_LIVE_GATHER_SECONDS, camera.max_delay / 10)
         reported, cpu_time = None, time.thread_time()
@@ -198,9 +209,12 @@ class CaptureActor:
                 outcome = None
                 if item.batch:
                     outcome = pipeline.process(item.batch, item.finalise_before)
+                    sampler.follow(pipeline.camera, outcome.checkpoint.visits)
                 if outcome or item.status.dropped or item.status != reported:
                     cpu_before, cpu_time = cpu_time, time.thread_time()
                     meter["capture"] += item.cpu_seconds + cpu_time - cpu_before
+                    with suppress(IndexError):
+                        meter[START_UP] += self._start_up.pop()
                     report = Report(camera.name, item.status, outcome, dict(meter))
                     self._reports.put(report, may_wait)
                     meter.clear()

@@ -5,6 +5,7 @@ from typing import Any
 
 from afss.actors.stage import StageActor
 from afss.engine.overload.controller import LoadController
+from afss.engine.overload.load import Allowance, LoadReport
 from afss.engine.stages.scheduling import ScheduleReply, ScheduleRequest, schedule
 
 
@@ -14,5 +15,7 @@ class SchedulerActor(StageActor):
     def _set_up(self, *setup: Any) -> None:
         self._controller = LoadController()
 
-    def _work(self, request: ScheduleRequest) -> ScheduleReply:
-        return schedule(request, self._controller, time.monotonic())
+    def _work(self, request: ScheduleRequest | LoadReport) -> ScheduleReply | Allowance:
+        if isinstance(request, LoadReport):
+            return self._controller.answer(request, time.monotonic())
+        return schedule(request)

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 from afss.config.cameras import model_for, plan_cameras
 from afss.config.loading import load_config
-from afss.engine.capture.sampler import Sampler
 from afss.engine.geometry import Array
-from afss.engine.inline import run_inline
+from afss.engine.inline import run_frames
 from afss.engine.pipeline import BatchOutcome
 from afss.engine.video.files import open_recording
 from afss.evaluation.accuracy import track_rows
@@ -37,10 +36,9 @@ def run_clip(clip: Clip, weights: Path, settings: Mapping[str, Any], skip: int =
     model, detector = _loaded(weights, settings.get("preset"), settings.get("input_size"))
     (plan,) = plan_cameras(load_config(None, [clip.path], **{"classes": clip.classes, **settings}))
     camera, started = plan.for_model(model), time.process_time()
-    frames = open_recording(clip.path, fast=camera.fast_decode).frames()
-    sampler = Sampler(camera, model.sizes.long_side)
-    batches = sampler.batches(frame for frame in frames if frame.info.number > skip)
-    outcomes = list(run_inline(camera, batches, detector, model.sizes))
+    frames = open_recording(clip.path, fast=camera.fast_decode).source_frames()
+    frames = (frame for frame in frames if frame.info.number > skip)
+    outcomes = list(run_frames(camera, frames, detector, model.sizes))
     spent = time.process_time() - started
     results = (r for outcome in outcomes for r in frame_results("", outcome.tracked, model.classes))
     return InlineRun(track_rows(results), outcomes, spent)

@@ -23,6 +23,8 @@ class Camera:
     max_delay: float
     sample_interval: float
     fast_decode: bool | None
+    shortest_visit: float = 0.0
+    """Sleep may miss an object that is in view for less. With 0 the camera never rests."""
     max_fps: float | None = None
     priority: float = 1.0
     node: str | None = None

@@ -70,6 +70,10 @@ def marked(
     return result, CoverageState(number, time, steps, has_detector)
 
 
+def are_plainly_seen(frames: Iterable[FrameInfo]) -> bool:
+    return all(frame.coverage in (Coverage.SEEN, Coverage.MOTIONLESS) for frame in frames)
+
+
 def is_outage(gap_seconds: float, usual_gap_seconds: float) -> bool:
     """A time-lapse has long gaps between its frames, and no outage."""
     return gap_seconds > max(OUTAGE_SECONDS, _OUTAGE_FACTOR * usual_gap_seconds)

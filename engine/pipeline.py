@@ -11,19 +11,20 @@ import cloudpickle
 from afss.engine.camera import Camera
 from afss.engine.capture.batch import FrameBatch
 from afss.engine.capture.snapshots import Preview, SnapshotBuffer
+from afss.engine.capture.visits import Visits
 from afss.engine.counting.exclusion import permitted
 from afss.engine.counting.layout import CountUpdate
-from afss.engine.coverage import CoverageState, marked
+from afss.engine.coverage import CoverageState, are_plainly_seen, marked
 from afss.engine.detectors.canvas import compose
 from afss.engine.detectors.input_sizes import InputSizes
 from afss.engine.detectors.merging import merged
-from afss.engine.estimators.masks import masked
 from afss.engine.interfaces import ReadsFeatureMaps
+from afss.engine.overload.load import Tariff
 from afss.engine.overload.throttle import Throttle
 from afss.engine.records import Action, Decision, Evidence, Look, PassRecord, TrackedFrames, Tracks
 from afss.engine.stages.detecting import DetectReply, DetectRequest
 from afss.engine.stages.scheduling import ScheduleReply, ScheduleRequest, ScheduleState
-from afss.engine.stages.tracking import TrackingState, TrackReply, TrackRequest
+from afss.engine.stages.tracking import TrackingState, TrackReply, TrackRequest, nothing_tracked
 from afss.engine.stages.warping import WarpReply, WarpRequest, WarpStep
 from afss.engine.tracking.smoother import FixedLagSmoother
 
@@ -52,6 +53,10 @@ class Checkpoint:
     time: float = -inf
     """The number and the time of the last frame that was taken in."""
     coverage: CoverageState = field(default_factory=CoverageState)
+    visits: Visits = field(default_factory=Visits)
+    idle_until: float = -inf
+    """Until when the policy need not be asked about still frames."""
+    is_tracker_empty: bool = False
 
     @classmethod
     def initial(cls, camera: Camera, last_frame: int = 0, last_id: int = 0) -> "Checkpoint":
@@ -104,9 +109,13 @@ class Pipeline:
         self._last = BatchOutcome(checkpoint)
 
     def process(self, batch: FrameBatch, finalise_before: float = -inf) -> BatchOutcome:
-        outcome = BatchOutcome(self._last.checkpoint, need=self._last.need, price=self._last.price)
+        outcome = BatchOutcome(self._last.checkpoint, need=self._last.need)
         sampled, detections = {}, {}
-        if batch.samples:
+        is_idle = _is_idle(batch, outcome.checkpoint)
+        if is_idle:
+            outcome.need = 0.0
+            sampled = {s.number: (Action.SKIP, Evidence(s.seen)) for s in batch.samples}
+        elif batch.samples:
             decisions = self._schedule(batch, outcome)
             looks = self._detect(batch, decisions, outcome)
             sampled = self._warp(batch, decisions, looks, outcome)
@@ -119,23 +128,45 @@ class Pipeline:
         frames, coverage = marked(
             batch.frames, before.coverage, detections, self.camera.max_fps, outcome.is_starved
         )
-        tracked = self._stages.track(
-            TrackRequest(before.track_state, frames, sampled, finalise_before, self.camera.layout)
+        request = TrackRequest(
+            before.track_state, frames, sampled, finalise_before, self.camera.layout
         )
+        tracked = self._track(request, before, is_idle)
         outcome.tracked, outcome.counts = tracked.tracked, tracked.counts
         self._illustrate(batch, outcome)
+        tracks, visits = before.tracks if tracked.tracks is None else tracked.tracks, before.visits
+        if tracks is not None and batch.samples and self.camera.shortest_visit:
+            observations = [sample.seen for sample in batch.samples]
+            visits = visits.after(observations, tracks, self.camera.shortest_visit)
         outcome.checkpoint = replace(
             before,
             track_state=tracked.state,
-            tracks=before.tracks if tracked.tracks is None else tracked.tracks,
+            tracks=tracks,
+            is_tracker_empty=tracked.is_empty,
+            visits=visits,
             frame=batch.frames[-1].number if batch.frames else before.frame,
             time=batch.frames[-1].time if batch.frames else before.time,
             coverage=coverage,
         )
         self._last = outcome
-        if self._throttle:
-            self._throttle.note_batch(bool(batch.frames), outcome.passes, outcome.detector_seconds)
+        if self._throttle and batch.frames:
+            self._throttle.note_batch(outcome.passes, outcome.detector_seconds)
+        outcome.price = self._tariff.price
         return outcome
+
+    @property
+    def _tariff(self) -> Tariff:
+        return self._throttle.tariff if self._throttle else Tariff()
+
+    def _track(self, request: TrackRequest, before: Checkpoint, is_idle: bool) -> TrackReply:
+        """No object can have come in still frames, so with none in view they are final at once."""
+        if is_idle and not before.tracks and are_plainly_seen(request.frames):
+            if before.is_tracker_empty:
+                return nothing_tracked(request)
+            if request.frames:
+                end = max(request.frames[-1].time + 1e-6, request.finalise_before)
+                request = request._replace(finalise_before=end)
+        return self._stages.track(request)
 
     def flush(self) -> BatchOutcome:
         """Finalise the frames that the smoother still holds."""
@@ -152,18 +183,26 @@ class Pipeline:
         self._snapshots.forget(outcome.tracked)
 
     def _schedule(self, batch: FrameBatch, outcome: BatchOutcome) -> list[Decision]:
-        before, layout = outcome.checkpoint, self.camera.layout
-        observations = [masked(sample.seen, layout.ignored_change) for sample in batch.samples]
-        load = self._throttle.report() if self._throttle else None
+        before, camera = outcome.checkpoint, self.camera
+        observations = [sample.seen for sample in batch.samples]
         schedule = self._stages.schedule(
             ScheduleRequest(
-                before.schedule_state, observations, before.tracks, load, before.passes, layout
+                before.schedule_state,
+                observations,
+                before.tracks,
+                before.passes,
+                camera.layout,
+                self._tariff,
+                camera.priority,
             )
         )
-        outcome.checkpoint = replace(before, schedule_state=schedule.state, passes=())
-        if self._throttle and (allowance := schedule.allowance):
-            self._throttle.obey(allowance)
-            outcome.price, outcome.is_starved = allowance.price, allowance.is_starved
+        outcome.checkpoint = replace(
+            before,
+            schedule_state=schedule.state,
+            passes=(),
+            idle_until=schedule.decisions[-1].idle_until,
+        )
+        outcome.is_starved = schedule.is_starved
         outcome.need = max(decision.need or 0 for decision in schedule.decisions)
         if before.coverage.has_detector is False:
             # The policy believes that its last pass took place, and might not ask again for long.
@@ -227,3 +266,13 @@ class Pipeline:
             action = Action.FULL if look else Action.WARP if sample.number in steps else Action.SKIP
             sampled[sample.number] = action, Evidence(sample.seen, look, warped.get(sample.number))
         return sampled
+
+
+def _is_idle(batch: FrameBatch, before: Checkpoint) -> bool:
+    """Whether the policy has promised to skip all of it."""
+    end = batch.frames[-1].time if batch.frames else before.time
+    return (
+        end < before.idle_until
+        and bool(before.coverage.has_detector)
+        and all(sample.seen.is_still for sample in batch.samples)
+    )

@@ -65,6 +65,11 @@ class Observation:
     cut: bool = False
     """The picture has nothing in common with the last one."""
 
+    @property
+    def is_still(self) -> bool:
+        has_change = self.score > 0 or (self.change is not None and self.change.any())
+        return not (has_change or self.cut) and self.shift == (0, 0)
+
 
 class Region(NamedTuple):
     """A part of the picture for the detector to look at."""
@@ -87,6 +92,8 @@ class Decision:
     """Passes a second that the camera wants. A policy that gives it must heed the price."""
     max_zoom: float = 0.0
     """Lifts that cap, for regions too, if the model allows. A pass may then take several inputs."""
+    idle_until: float = -inf
+    """With SKIP: a promise of SKIP for every still frame before this time, so it goes unasked."""
 
 
 @dataclass(slots=True)

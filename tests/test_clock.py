@@ -13,7 +13,6 @@ from afss.config.loading import load_config
 from afss.counts.intervals import clock_marks
 from afss.engine.capture.live_decoder import LiveDecoder
 from afss.engine.capture.sampler import Sampler
-from afss.engine.overload.load import Shedding
 from afss.engine.system.clock import WallClock
 from afss.engine.video.streams.receiver import Receiver
 from tests.answering import counts, running
@@ -34,13 +33,13 @@ def test_live_frames_follow_a_step_of_the_clock_and_keep_their_order(
     scene_videos, step_clock, step
 ):
     camera = plan_cameras(load_config(None, [scene_videos["low"]], loop=True))[0].camera
-    decoder, frames = LiveDecoder(Sampler(camera, 640), 0, -np.inf, np.inf), []
+    decoder, frames = LiveDecoder(Sampler(camera, 640), 0, -np.inf), []
     receiver = Receiver(camera.source, False)
     for seconds in (step, 0):
         wanted = len(frames) + 15
         while len(frames) < wanted:
             assert receiver.wait(60)
-            frames += decoder.decode(receiver.take(), Shedding.NOTHING, time.monotonic()).frames
+            frames += decoder.decode(receiver.take(), -np.inf).frames
         step_clock(seconds)
     receiver.close()
     assert np.diff([info.time for info in frames]) == pytest.approx(0.04, abs=0.01)

@@ -19,8 +19,7 @@ from afss.engine.capture.feed import FeedStatus
 from afss.engine.capture.sampler import Sampler
 from afss.engine.detectors.model import Model
 from afss.engine.inline import inline_stages
-from afss.engine.overload.controller import LoadController
-from afss.engine.overload.load import LoadReport
+from afss.engine.overload.load import Tariff
 from afss.engine.pipeline import Checkpoint, Pipeline
 from afss.engine.records import Coverage, Observation
 from afss.engine.stages.detecting import DetectReply
@@ -226,14 +225,11 @@ def test_three_frames_a_second_are_still_watched():
 @pytest.mark.parametrize(("floor_seconds", "is_starved"), [(1.5, False), (10, True)])
 def test_a_camera_that_waits_too_long_for_the_detector_is_starved(floor_seconds, is_starved):
     camera = plan_cameras(load_config(None, ["rtsp://127.0.0.1:9/a"]))[0].camera
-    controller = LoadController()
-    budget = controller._budget
-    budget.price, budget.floor_seconds = 20, floor_seconds
     change = np.ones((4, 4), bool)
     seen = [Observation(step / 4, (64, 64), 1, change) for step in range(24)]
     state = Checkpoint.initial(camera).schedule_state
-    request = ScheduleRequest(state, seen, None, LoadReport("gate", 1, 0, 0, 0))
-    assert schedule(request, controller).allowance.is_starved == is_starved
+    request = ScheduleRequest(state, seen, None, tariff=Tariff(20, floor_seconds))
+    assert schedule(request).is_starved == is_starved
 
 
 def ffmpeg(source, target, *options):
@@ -244,7 +240,7 @@ def ffmpeg(source, target, *options):
 
 def frozen_times(video):
     camera = plan_cameras(load_config(None, [video]))[0].camera
-    batches = Sampler(camera, 640).batches(open_recording(video).frames())
+    batches = Sampler(camera, 640).batches(open_recording(video).source_frames())
     return [m.time for batch in batches for m in batch.frames if m.coverage is Coverage.FROZEN]
 
 

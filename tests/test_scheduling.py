@@ -14,8 +14,8 @@ from afss.engine.counting.layout import Layout, Shape
 from afss.engine.detectors.canvas import Canvas, compose, lay_out, zoom_of
 from afss.engine.detectors.input_sizes import LADDER, LARGER, InputSizes
 from afss.engine.geometry import intersections, share_inside, whole_frame
-from afss.engine.overload.budget import FLOOR_SECONDS, Budget
-from afss.engine.overload.load import LoadReport
+from afss.engine.overload.budget import FLOOR_SECONDS, Budget, price_for
+from afss.engine.overload.load import Tariff
 from afss.engine.policies.need import NeedPolicy
 from afss.engine.policies.regions import merged_regions
 from afss.engine.policies.scale import ScaleTuner
@@ -222,16 +222,17 @@ def test_a_pass_comes_sooner_for_an_object_that_is_about_to_cross_a_line():
 
 
 def test_the_budget_is_shared_by_need_and_priority_and_starves_nobody():
-    budget, look_seconds = Budget(), 0.08
+    budget, tariff, look_seconds = Budget(), Tariff(), 0.08
     cameras = {"busy": (4, 1), "important": (4, 3), "calm": (2, 1), "faint": (0.7, 1)}
     looks = {name: [0.0] for name in cameras}
-    for now in np.arange(0.05, 60, 0.05):
+    for step, now in enumerate(np.arange(0.05, 60, 0.05), 1):
         for name, (need, priority) in cameras.items():
             waited = now - looks[name][-1]
-            is_due = need * waited >= budget.price_for(priority, waited)
+            is_due = need * waited >= price_for(tariff, priority, waited)
             looks[name] += [now] * bool(is_due)
-            load = LoadReport(name, priority, is_due, is_due * look_seconds, 0, detector_cores=0.5)
-            budget.report(load, now)
+            budget.note_passes(is_due, is_due * look_seconds)
+        if not step % 10:
+            tariff = budget.review([1, 3, 1, 1], lag=0, elapsed=0.5, cores=0.5)
     counts = {name: sum(time > 30 for time in times) for name, times in looks.items()}
     assert counts["important"] > 1.5 * counts["busy"] > 1.5 * counts["calm"]
     assert sum(counts.values()) * look_seconds / 30 == pytest.approx(0.5, rel=0.15)

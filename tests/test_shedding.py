@@ -3,13 +3,14 @@
 import threading
 import time
 from collections import Counter
-from contextlib import ExitStack
+from itertools import pairwise
 
 import pytest
 
-from afss.engine.overload.load import LoadReport, Shedding
+from afss.engine.overload.controller import LoadController
+from afss.engine.overload.load import LoadReport
 from afss.engine.overload.semaphore import FairSemaphore
-from afss.engine.overload.shedding import NodeShedder, ProcessShedder, Shedder
+from afss.engine.overload.shedding import TURN_SECONDS, Shedder
 from afss.engine.video.sources import Source, SourceKind
 from afss.engine.video.state import State
 from afss.engine.video.streams import receiver
@@ -17,76 +18,73 @@ from tests.support import wait_for
 from tests.videos import encode, staged
 
 CAMERAS = {f"cam{index}": 1.0 for index in range(19)} | {"a-gate": 5.0}
-COST = {Shedding.NOTHING: 1.0, Shedding.FRAMES: 0.6, Shedding.DECODING: 0.2}
 
 
-@pytest.fixture
-def shedder():
-    with ExitStack() as members:
-        shedder = Shedder()
-        for name, priority in CAMERAS.items():
-            members.enter_context(shedder.member(name, priority))
-        yield shedder
+class Box:
+    """Its lag climbs steeply as the load nears what it can do. Two reviews make a second."""
+
+    def __init__(self, resting=0):
+        self._shedder, self._resting = Shedder(), resting
+        self.orders = [self._shedder.review(CAMERAS, None, 0)]
+
+    def run(self, capacity, seconds):
+        """Returns the orders of this time."""
+        for _ in range(2 * seconds):
+            order = self.orders[-1]
+            load = len(CAMERAS) - len(order.paused) - self._resting * bool(order.sleeping_priority)
+            self.review(min(0.5 * (load / capacity) ** 8, 3))
+        return self.orders[-2 * seconds :]
+
+    def review(self, lag):
+        self.orders.append(self._shedder.review(CAMERAS, lag, len(self.orders) / 2))
 
 
-def levels(shedder):
-    return Counter(shedder.level_of(*camera) for camera in CAMERAS.items())
+@pytest.mark.parametrize("capacity", [17, 10, 4])
+def test_as_many_cameras_as_fit_stay_whole_in_fair_turns_and_the_important_one_always(capacity):
+    box = Box()
+    box.run(capacity, 40)
+    orders = box.run(capacity, 900)
+    assert {len(CAMERAS) - len(order.paused) for order in orders} <= {capacity - 1, capacity}
+    waits = Counter(name for order in orders for name in order.paused)
+    assert waits.keys() == CAMERAS.keys() - {"a-gate"}
+    assert max(waits.values()) - min(waits.values()) <= 2 * 2.1 * TURN_SECONDS
+    switches = sum(len(a.paused - b.paused) for a, b in pairwise(orders))
+    assert switches <= 900 / TURN_SECONDS * min(capacity, len(CAMERAS) - capacity + 1)
 
 
-def simulate(shedder, capacity, start, seconds):
-    """The lag climbs steeply as the load nears what the box can do. Returns the last lag."""
-    for step in range(seconds * 10):
-        load = sum(COST[level] * count for level, count in levels(shedder).items()) / capacity
-        lag = min(0.5 * load**8, 3)
-        shedder.report(lag, start + step / 10)
-    return lag
+def test_cameras_at_rest_sleep_before_any_is_paused():
+    orders = Box(resting=5).run(18, 120)
+    assert not any(order.paused for order in orders)
+    assert sum(order.sleeping_priority == 1 for order in orders) > 0.8 * len(orders)
 
 
-def test_a_slight_overload_costs_a_few_cameras_and_the_important_one_last(shedder):
-    simulate(shedder, 18, 0, 120)
-    assert 3 <= levels(shedder)[Shedding.FRAMES] <= 7 and not levels(shedder)[Shedding.DECODING]
-    assert shedder.level_of("a-gate", 5.0) is Shedding.NOTHING
+def test_a_great_overload_is_mastered_in_seconds_and_forgotten_in_a_minute():
+    box = Box()
+    assert len(box.run(5, 8)[-1].paused) >= 14
+    assert box.run(40, 60)[-1] == box.orders[0]
 
 
-def test_a_great_overload_is_mastered_in_seconds_and_forgotten_in_a_minute(shedder):
-    assert simulate(shedder, 5, 0, 8) < 1.5
-    assert not levels(shedder)[Shedding.NOTHING]
-    simulate(shedder, 40, 8, 60)
-    assert levels(shedder) == {Shedding.NOTHING: 20} and shedder.stretch == 0
+def test_a_busy_box_lengthens_batches_and_gives_up_nothing():
+    assert Box().run(21.5, 60)[-1] == (1, 0, frozenset())
 
 
-def test_a_busy_box_lengthens_batches_and_drops_nothing(shedder):
-    simulate(shedder, 21.5, 0, 60)
-    assert shedder.stretch == 1 and levels(shedder) == {Shedding.NOTHING: 20}
+def test_one_stall_pauses_no_camera_and_the_last_camera_is_never_paused():
+    box = Box()
+    for lag in (0, None, None, 12, 0.8, 0.1, 0.1):
+        box.review(lag)
+    assert not any(order.paused or order.sleeping_priority for order in box.orders)
+    assert CAMERAS.keys() - box.run(0.1, 60)[-1].paused == {"a-gate"}
 
 
-def test_one_stall_is_soon_forgotten(shedder):
-    for index in range(len(CAMERAS)):
-        shedder.report(12, 100 + index / 100)
-    assert not levels(shedder)[Shedding.DECODING]
-    simulate(shedder, 40, 101, 10)
-    assert levels(shedder) == {Shedding.NOTHING: 20}
-
-
-def test_cameras_shed_in_one_order_whichever_process_reads_them():
-    node, important, ordinary = NodeShedder(), ProcessShedder(), ProcessShedder()
-    cameras = [(important, f"gate{n}", 5.0) for n in range(4)]
-    cameras += [(ordinary, f"yard{n}", 1.0) for n in range(4)]
-    seen = []
-    with ExitStack() as members:
-        for process, name, priority in cameras:
-            members.enter_context(process.member(name, priority))
-        for step in range(1000):
-            process, name, priority = cameras[step % len(cameras)]
-            # Only the important ones are late, and it is still the others that give way.
-            process.report(1.2 if process is important else 0.2, step / 10)
-            load = LoadReport(name, priority, 0, 0, 0, process.take_unsent_lags())
-            process.follow(name, node.order_after(load, step / 10))
-            seen.append([own.level_of(*camera) for own, *camera in cameras])
-    assert [Shedding.NOTHING] * 4 + [Shedding.FRAMES] * 4 in seen
-    for levels_now in seen:
-        if Shedding.NOTHING in levels_now[4:]:
-            assert set(levels_now[:4]) == {Shedding.NOTHING}
+def test_cameras_wait_in_one_order_whichever_process_reads_them():
+    controller, waiting = LoadController(), []
+    gates, yards = {f"gate{n}": 5.0 for n in range(4)}, {f"yard{n}": 1.0 for n in range(4)}
+    for step in range(100):
+        # Only the important ones are late, and it is still the others that give way.
+        controller.answer(LoadReport(gates, lags=[1.2]), step / 2)
+        waiting.append(controller.answer(LoadReport(yards, lags=[0.2]), step / 2).order.paused)
+    assert yards.keys() in waiting
+    assert all(paused >= yards.keys() for paused in waiting if paused & gates.keys())
 
 
 def test_a_camera_that_returns_at_once_cannot_overtake_one_that_waits():

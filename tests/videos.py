@@ -1,9 +1,11 @@
 """Small videos and runs for tests that need no Ray."""
 
 import subprocess
+from contextlib import contextmanager
 from fractions import Fraction
 from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import av
 import numpy as np
@@ -11,14 +13,14 @@ import numpy as np
 from afss.config.cameras import plan_cameras
 from afss.config.loading import load_config
 from afss.demo.drawing import draw_background, draw_object
-from afss.engine.capture.sampler import Sampler
 from afss.engine.detectors.store import prepare_model
-from afss.engine.inline import run_inline
+from afss.engine.inline import run_frames
 from afss.engine.records import Action
 from afss.engine.video.decoding import decoded
 from afss.engine.video.files import open_recording
 from afss.engine.video.picture import Picture
 from afss.engine.video.sources import parse_source
+from afss.engine.video.timing import TimedDecoder
 from afss.results.frames import FrameResult, frame_results
 from afss.results.video import VIDEO_FILE, AnnotatedVideo
 from tests.support import DEMO_MODEL, program
@@ -95,9 +97,22 @@ def outcomes_of(source, model=DEMO_MODEL, camera=None, **settings):
     (plan,) = plan_cameras(load_config(None, [], cameras={"any": section}, **settings))
     described, detector = loaded(str(model))
     camera = plan.for_model(described)
-    frames = open_recording(source, fast=camera.fast_decode).frames() if is_path else source
-    batches = Sampler(camera, described.sizes.long_side).batches(frames)
-    return list(run_inline(camera, batches, detector, described.sizes))
+    if is_path:
+        source = open_recording(source, fast=camera.fast_decode).source_frames()
+    return list(run_frames(camera, source, detector, described.sizes))
+
+
+@contextmanager
+def decoded_packets():
+    """A list of the packets that reach a decoder meanwhile."""
+    packets, decode = [], TimedDecoder.decode
+
+    def noting(decoder, packet, tag=None):
+        packets.extend([tag] if packet else [])
+        return decode(decoder, packet, tag)
+
+    with patch.object(TimedDecoder, "decode", noting):
+        yield packets
 
 
 def results_in(outcomes, model=DEMO_MODEL):

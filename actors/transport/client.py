@@ -95,6 +95,16 @@ class StageClient:
             raise StageError(f"the {role} failed: {answer.error}")
         return answer.reply
 
+    def ask(self, request: object) -> Answer | None:
+        """A call that may wait behind slow ones, and so kills nobody. None if the actor died."""
+        connection, pid = self._send(pickle.dumps(request, protocol=5), _Wait(0))
+        try:
+            answer: Answer = pickle.loads(connection.recv_bytes())
+        except (EOFError, OSError):
+            return None
+        self._idle.append((connection, pid))
+        return answer
+
     def wait_until_ready(self) -> None:
         wait = _Wait(self._watchdog.clock.now())
         with self._watchdog.watching(partial(self._kill_if_frozen, wait)):

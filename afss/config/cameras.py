@@ -159,6 +159,7 @@ def plan_camera(name: str, section: CameraConfig, config: Config) -> PlannedCame
         max_delay=settings.max_delay,
         sample_interval=settings.sample_interval or 0,
         fast_decode=settings.fast_decode,
+        shortest_visit=(settings.shortest_visit or 0) if settings.sample_interval else 0,
         max_fps=settings.max_fps,
         priority=settings.priority or 1,
         node=settings.node,

@@ -10,6 +10,7 @@ _ADAPTIVE: dict[str, Any] = {
     "warper": {"type": "flow"},
     "tracker": {"type": "bytetrack"},
     "sample_interval": 0.135,
+    "shortest_visit": 1.0,
     "fast_decode": None,
 }
 
@@ -29,6 +30,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     | {
         "policy": {"type": "need", "rate": 1.1, "object_pixels": 22, "survey_seconds": 10},
         "sample_interval": 0.19,
+        "shortest_visit": 2.0,
         "fast_decode": True,
     },
     "full": _ADAPTIVE

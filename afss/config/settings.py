@@ -50,6 +50,7 @@ class CameraSettings(Section):
     ca_file: Path | None = None
     verify_certificate: bool | None = None
     sample_interval: Annotated[float, Field(ge=0, le=1)] | None = None
+    shortest_visit: Annotated[float, Field(ge=0, le=10)] | None = None
     fast_decode: bool | None = None
     estimator: Any = None
     policy: Any = None

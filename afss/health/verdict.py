@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from afss.engine.capture.feed import FeedStatus
 from afss.engine.coverage import MIN_COUNTING_FPS, OUTAGE_SECONDS
+from afss.engine.overload.load import Shedding
 from afss.engine.pipeline import BatchOutcome
 from afss.engine.records import Coverage, FrameInfo
 from afss.engine.video.state import State
@@ -23,6 +24,7 @@ _IN_FLIGHT_SECONDS = 1.5
 # Arrival times wander from a stream's own by less. Past it, the wall clock was stepped.
 _MAX_LABEL_DRIFT_SECONDS = 5.0
 _FROZEN = "the picture is frozen, though frames keep coming"
+_PAUSED = "the box is too busy, so the camera waits for its turn"
 _OVERLOADED = (
     "too many frames are dropped to follow objects: the box is too busy, the detector too slow "
     "or the stream damaged"
@@ -74,7 +76,7 @@ class CameraHealth:
         self._stale_until = -inf
         self._overload_seconds = 0.0
         self._detector_error = "the detector failed"
-        self._has_detector_failed = False
+        self._has_detector_failed = self._is_paused = False
         self.watched_seconds = 0.0
         self.low_rate: str | None = None
         """A warning, while a camera with lines or zones has too few frames to count well."""
@@ -108,10 +110,14 @@ class CameraHealth:
         if state is not self._state or (outcome and outcome.tracked.frames):
             self._heard_at = now
         self._state = state
+        self._is_paused = feed_status.shedding is Shedding.DECODING and state is State.RUNNING
         if outcome:
             self._note_outcome(outcome, update)
-        if state is not State.RUNNING:
+        if state is not State.RUNNING or self._is_paused:
             self._confirm(self._last, update)
+        if self._is_paused:
+            since = self._last.stamp if self._last else time.time()
+            self._turn(Transition(Verdict.OVERLOADED, _PAUSED, since), update.transitions)
         if state in (State.OFFLINE, State.FAILED):
             # A file that fails has an error, and no outage to announce.
             transitions = update.transitions if self._is_live else []
@@ -153,7 +159,7 @@ class CameraHealth:
                 self._account(last, frame, update)
             if frame.time > self._stale_until or frame.coverage is Coverage.GAP:
                 self._stale_until = -inf
-            if self._state is not State.OFFLINE and self._stale_until == -inf:
+            if not (self._state is State.OFFLINE or self._is_paused or self._stale_until > -inf):
                 self._judge(last or frame, frame, lost_since, update.transitions)
         if self._last and self._last.coverage is Coverage.SEEN:
             self._confirm(self._last, update)

@@ -13,13 +13,12 @@ import av
 import cv2
 import numpy as np
 
+from afss.engine.capture.clock_overlay import BAND_SHARE
 from afss.engine.geometry import Array
 from afss.engine.records import Coverage
 
 FROZEN_SECONDS = 5.0
 LONG_SIDE = 160
-# A recorder goes on drawing its clock over a frozen picture, at the top or the bottom.
-_CLOCK_BAND_SHARE = 0.12
 _GRID = (8, 5)
 
 # Between samples, in grey levels of the small picture. Below this it is noise or the codec.
@@ -70,6 +69,14 @@ class FreezeDetector:
             return Coverage.FROZEN
         may_freeze = self._noise_before_stop or self._noisy_pairs >= _PAIRS_THAT_PROVE_NOISE
         return Coverage.MOTIONLESS if may_freeze and time > self._alive_at else Coverage.SEEN
+
+    @property
+    def is_suspicious(self) -> bool:
+        """Whether it needs the frames between key frames to make up its mind."""
+        has_noise = self._noisy_pairs >= _PAIRS_THAT_PROVE_NOISE
+        usual = min(self._levels_at_rest, default=0)
+        is_quieter = has_noise and self._level < _QUIETER_FACTOR * usual
+        return bool(self._is_frozen or self._noise_before_stop or self._repeats or is_quieter)
 
     def add_sample(self, luma: Array, time: float) -> None:
         before, self._sample = self._sample, _without_clock(luma)
@@ -166,7 +173,8 @@ class FreezeDetector:
 
 
 def _without_clock(image: Array) -> Array:
-    band = int(len(image) * _CLOCK_BAND_SHARE)
+    """A recorder goes on drawing its clock over a frozen picture."""
+    band = int(len(image) * BAND_SHARE)
     return image[band : len(image) - band]
 
 

@@ -3,14 +3,13 @@
 import time
 from math import inf
 
-import av
-
 from afss.engine.capture.batch import FrameBatch
 from afss.engine.capture.sampler import Sampler
-from afss.engine.overload.dropping import FrameDropper
-from afss.engine.overload.load import Shedding
+from afss.engine.overload.dropping import PacketDropper
 from afss.engine.system.clock import STEP_SECONDS, WallClock
-from afss.engine.video.decoding import StreamClock, decoded
+from afss.engine.video.decoding import StreamClock
+from afss.engine.video.frames import SourceFrame
+from afss.engine.video.lazy import CodedFrame, LazyDecoder
 from afss.engine.video.streams.packets import Connection
 from afss.engine.video.streams.receiver import Arrival
 
@@ -21,10 +20,10 @@ _LEAST_RESTART_SECONDS = 1.5
 class LiveDecoder:
     """Numbers every frame that arrives, so that dropped ones leave gaps."""
 
-    def __init__(
-        self, sampler: Sampler, after_frame: int, after_time: float, max_age: float
-    ) -> None:
-        self._dropper = FrameDropper(max_age)
+    def __init__(self, sampler: Sampler, after_frame: int, after_time: float) -> None:
+        self._dropper, self._too_old = PacketDropper(), -inf
+        self._decoder: LazyDecoder | None = None
+        self._last: Arrival | None = None
         self._sampler, self._number = sampler, after_frame
         self.time = after_time
         self._arrived_at = time.monotonic()
@@ -42,39 +41,44 @@ class LiveDecoder:
         dropped, self._dropped = self._dropped, 0
         return dropped
 
-    def decode(self, arrivals: list[Arrival], shedding: Shedding, now: float) -> FrameBatch:
-        batch, dropper = FrameBatch(), self._dropper
+    def decode(self, arrivals: list[Arrival], too_old: float) -> FrameBatch:
+        """Frames that arrived before `too_old`, on the monotonic clock, are dropped."""
+        batch, self._too_old = FrameBatch(), too_old
         self._wall_clock.update()
-        dropper.begin(arrivals, shedding, now)
+        self._dropper.begin(arrivals, too_old)
         for arrival in arrivals:
-            self._drop(arrival.lost_before)
-            if not dropper.should_decode(arrival):
-                self._drop(1)
-                continue
-            for frame in self._frames(arrival, alone=dropper.is_keys_only):
-                frame_time = self._time_of(frame, arrival)
-                if dropper.should_keep(arrival) and not frame.is_corrupt:
-                    self._keep(batch, frame, frame_time, arrival)
-                else:
-                    self._drop(1)
+            if self._last is None or arrival.connection is not self._last.connection:
+                self.finish(batch)
+                self._decoder = LazyDecoder(arrival.connection.decoder, keeps_corrupt=False)
+            assert self._decoder
+            is_kept, self._last = self._dropper.keeps(arrival), arrival
+            if arrival.lost_before or not is_kept:
+                self._sampler.wake(batch)
+                self._decoder.interrupt()
+                self._drop(arrival.lost_before + (not is_kept))
+            self._take(batch, self._decoder.add(arrival.packet) if is_kept else [])
         return batch
 
-    def _frames(self, arrival: Arrival, alone: bool) -> list[av.VideoFrame]:
-        decoder = arrival.connection.decoder
-        try:
-            frames = decoder.decode(arrival.packet)
-            if alone:
-                # A decoder that reorders would hold this frame until more key frames come.
-                # What it held from before was already counted as dropped.
-                frames = [*frames, *decoder.decode(None)][-1:]
-                decoder.flush_buffers()
-        except av.FFmpegError:
-            frames = []
-        if not frames:
-            self._drop(1)
-        return frames
+    def finish(self, batch: FrameBatch) -> None:
+        """Add the frames that are still held, as their connection has ended."""
+        if self._decoder:
+            self._take(batch, self._decoder.finish())
+            self._sampler.wake(batch)
 
-    def _time_of(self, frame: av.VideoFrame, arrival: Arrival) -> float:
+    def _take(self, batch: FrameBatch, frames: list[CodedFrame]) -> None:
+        decoder, arrival = self._decoder, self._last
+        assert decoder and arrival
+        if decoder.lost > 0:
+            self._drop(decoder.lost)
+            decoder.lost = 0
+        for frame in frames:
+            frame_time = self._time_of(frame, arrival)
+            if arrival.at >= self._too_old:
+                self._keep(batch, frame, frame_time, arrival)
+            else:
+                self._drop(1)
+
+    def _time_of(self, frame: CodedFrame, arrival: Arrival) -> float:
         """The stream's own time, restarted from the arrival wherever it cannot be trusted."""
         connection = arrival.connection
         timestamp = frame.time if connection.has_timestamps else arrival.at
@@ -96,7 +100,7 @@ class LiveDecoder:
         return frame_time
 
     def _keep(
-        self, batch: FrameBatch, frame: av.VideoFrame, frame_time: float, arrival: Arrival
+        self, batch: FrameBatch, frame: CodedFrame, frame_time: float, arrival: Arrival
     ) -> None:
         self._number += 1
         self.time, self._arrived_at = frame_time, arrival.at
@@ -104,7 +108,9 @@ class LiveDecoder:
         is_stepped_back = stamp < self._stamp - STEP_SECONDS
         self._stamp = stamp if is_stepped_back else max(stamp, self._stamp + 1e-6)
         aspect = arrival.connection.pixel_aspect
-        self._sampler.add(batch, decoded(frame, self._number, frame_time, self._stamp, aspect))
+        self._sampler.add(
+            batch, SourceFrame.of(frame, self._number, frame_time, self._stamp, aspect)
+        )
 
     def _drop(self, count: int) -> None:
         self._number += count

@@ -18,7 +18,7 @@ def recorded_feed(
     """Resuming reads from the start, which restores the estimator too."""
     source = camera.source
     recording = open_recording(Path(source.address), source.fps, camera.fast_decode)
-    batches = sampler.batches(recording.frames())
+    batches = sampler.batches(recording.source_frames())
 
     def read() -> tuple[FrameBatch | None, float]:
         started = time.thread_time()
@@ -31,7 +31,9 @@ def recorded_feed(
             if batch is None:
                 return
             upcoming = decoder.submit(read) if may_read_ahead() else None
-            is_new = batch.frames[-1].number > after_frame
-            yield FeedItem(batch if is_new else None, FeedStatus(), cpu_seconds=cpu_seconds)
+            if batch.frames[0].number <= after_frame:
+                batch.frames = [frame for frame in batch.frames if frame.number > after_frame]
+                batch.samples = [sample for sample in batch.samples if sample.number > after_frame]
+            yield FeedItem(batch if batch.frames else None, FeedStatus(), cpu_seconds=cpu_seconds)
             # Others still refer to the batch while the next is read, but its pictures are done.
             batch.samples.clear()

@@ -64,3 +64,8 @@ class CountUpdate:
     line_ids: dict[str, int | None] = field(default_factory=dict)
     zone_ids: dict[str, int | None] = field(default_factory=dict)
     """By name, the shapes that were in force. The user may have changed them since."""
+
+    @classmethod
+    def empty(cls, layout: Layout) -> "CountUpdate":
+        lines, zones = ({s.name: s.id for s in shapes} for shapes in (layout.lines, layout.zones))
+        return cls([], dict.fromkeys(zones, 0), lines, zones)

@@ -75,6 +75,10 @@ class ZoneCounter:
         self._zone_names: dict[int | None, str] = {}
         self._joins: list[tuple[float, int, int]] = []
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self._tracks or self._joins or self._is_blind)
+
     def join(self, young_id: int, lost_id: int, time: float) -> None:
         """Say that from this time on, a young track goes by the ID of a lost one."""
         self._joins.append((time, young_id, lost_id))
@@ -88,7 +92,8 @@ class ZoneCounter:
         boundaries, tracks = boundaries_of(layout), self._tracks
         if boundaries.keys != self._keys:
             self._redraw(boundaries)
-        found: list[TrackEvent] = []
+        update = CountUpdate.empty(layout)
+        found = update.events
         places = _places(tracked, boundaries)
         rows = zip(tracked.ids, tracked.classes, tracked.boxes, places, strict=False)
         for frame, count in zip(tracked.frames, tracked.counts, strict=True):
@@ -112,14 +117,12 @@ class ZoneCounter:
                 if sides != track.firm_sides or sides != track.sides:
                     _move(track_id, track, point, sides, boundaries, found)
                 track.point = point
-        occupancy = dict.fromkeys([zone.name for zone in layout.zones], 0)
         for track in self._in_view():
             track.is_cut_off |= is_last
             for zone in track.stays:
-                occupancy[zone] += 1
+                update.occupancy[zone] += 1
         found += self._end(inf if is_last else self._time)
-        lines, zones = ({s.name: s.id for s in shapes} for shapes in (layout.lines, layout.zones))
-        return CountUpdate(found, occupancy, lines, zones)
+        return update
 
     def _in_view(self) -> list[_CountedTrack]:
         since = self._time - IN_VIEW_SECONDS

@@ -1,12 +1,12 @@
-"""What passes between a live camera and its node's controller."""
+"""What passes between a process's live cameras and their node's controller."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
 
 class Shedding(StrEnum):
-    """What a live camera gives up to keep pace, in the order that it does so."""
+    """What a live camera gives up to keep pace, from the least to the most."""
 
     NOTHING = "nothing"
     DETECTOR = "detector"
@@ -15,33 +15,39 @@ class Shedding(StrEnum):
 
 
 class LoadReport(NamedTuple):
-    """On a camera's last batch. It travels with the next request to the scheduler."""
+    """On the time since a process's last one."""
 
-    camera: str
-    priority: float
-    passes: int
-    detector_seconds: float
-    lag: float
-    """How late the camera is, beyond its normal wait."""
-    process_lags: Sequence[float] = ()
-    """Of any cameras of its process since the node last heard from one, less detector time."""
+    priorities: Mapping[str, float]
+    """Of its cameras that are getting packets, by name."""
+    passes: int = 0
+    detector_seconds: float = 0.0
+    lags: Sequence[float] = ()
+    """How late each batch was, beyond its normal wait."""
     detector_cores: float = 1.0
     """The node's budget, which grows with its pool."""
 
 
+class Tariff(NamedTuple):
+    """What a detection pass costs the node's cameras."""
+
+    price: float = 1.0
+    floor_seconds: float = 0.0
+    """A camera that has waited this long pays 1."""
+    lowest_priority: float = 1.0
+
+
 class SheddingOrder(NamedTuple):
-    stretch: float
+    stretch: float = 0.0
     """From 0 to 1: how far batches lengthen. Fewer cost less, and lose only some smoothing."""
-    strain: float
-    """From 0 to 2: how many levels of shedding the node's cameras are at, on average."""
-    place: float
-    """From 0 for the camera that sheds first, to 1."""
+    sleeping_priority: float = 0.0
+    """Above 0, cameras at rest sleep though their results come late. Those of up to this priority
+    do so even where they may miss a visit."""
+    paused: frozenset[str] = frozenset()
+    """The cameras that wait for their turn."""
 
 
 class Allowance(NamedTuple):
     """The controller's answer."""
 
-    price: float
-    order: SheddingOrder
-    is_starved: bool
-    """The camera gets too few detection passes to follow objects."""
+    tariff: Tariff = Tariff()
+    order: SheddingOrder = SheddingOrder()

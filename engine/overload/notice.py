@@ -12,7 +12,7 @@ _NOTICE_EVERY_SECONDS = 600.0
 _GIVEN_UP = {
     Shedding.DETECTOR: "the detector runs less often than they need",
     Shedding.FRAMES: "frames are being dropped",
-    Shedding.DECODING: "only key frames are being decoded",
+    Shedding.DECODING: "they are being watched in turns",
 }
 
 log = logging.getLogger("afss")

@@ -1,130 +1,89 @@
-"""Decides which live cameras give up frames, and how many."""
+"""Decides which live cameras stay whole when the box cannot keep pace with all of them."""
 
-import threading
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from statistics import fmean
+from collections.abc import Mapping
+from math import ceil, inf
 
-from afss.engine.overload.load import LoadReport, Shedding, SheddingOrder
+from afss.engine.overload.load import SheddingOrder
 
-_LEVELS = (Shedding.NOTHING, Shedding.FRAMES, Shedding.DECODING)
-# The budget reacts to a lag of 0.2 s, so detector time has gone before any frame does.
-_STRETCH_LAG, _SHEDDING_LAG = 0.1, 0.5
-_RETREAT_PER_SECOND, _MAX_ADVANCE_PER_SECOND = 0.05, 0.6
-# One long stall, as when an actor restarts, is no overload.
-_MAX_STEP_SECONDS = 0.5
-_FORGET_SECONDS = 60.0
-_MAX_UNSENT_LAGS = 100
-
-
-@dataclass(slots=True)
-class _Dial:
-    """Turns up while the lag is above its target, and slowly down while it is below."""
-
-    target_lag: float
-    limit: float
-    value: float = 0.0
-
-    def turn(self, lag: float, seconds: float) -> None:
-        excess = lag / self.target_lag - 1
-        speed = min(_RETREAT_PER_SECOND * excess * (1 + max(excess, 0)), _MAX_ADVANCE_PER_SECOND)
-        self.value = min(max(self.value + speed * seconds, 0), self.limit)
+TURN_SECONDS = 30.0
+"""Among cameras of one priority, none waits longer while another has run for longer."""
+# From this lag on batches lengthen, over this many seconds. They shorten over that many.
+_STRETCH_LAG, _STRETCH_SECONDS, _UNSTRETCH_SECONDS = 0.1, 1.0, 20.0
+# Cameras are given up above the first lag, and taken back below the second. The budget reacts to a
+# lag of 0.2 s, so detector time has gone before any frame does.
+_SHEDDING_LAG, _RECOVERY_LAG = 0.55, 0.35
+# Shares of the cameras in a second: for each multiple of that lag, at most, and back with no lag.
+_ADVANCE, _MAX_ADVANCE, _RETREAT = 0.08, 0.25, 0.05
+# This much strain only puts cameras at rest to sleep. They go on doing so for this long after it.
+_SLEEPING_STRAIN, _SLEEPING_SECONDS = 0.03, 20.0
+# The lag must last for so many reviews, as one stall, when an actor restarts, is no overload.
+_REVIEWS_OF_LAG = 3
+_MAX_STEP_SECONDS = 1.0
 
 
 class Shedder:
-    """It sheds one camera at a time, and no more than it must."""
+    """Pauses no more cameras than it must: the least important, and equals in turns."""
 
     def __init__(self) -> None:
-        self._stretch = _Dial(_STRETCH_LAG, limit=1)
-        self._strain = _Dial(_SHEDDING_LAG, limit=len(_LEVELS) - 1)
-        self._members: list[tuple[float, str]] = []
-        self._updated_at = 0.0
-        self._lock = threading.Lock()
+        self._stretch = 0.0
+        self._strain = 0.0
+        """About the share of the cameras that wait."""
+        self._lags: deque[float] = deque([0.0], maxlen=_REVIEWS_OF_LAG)
+        self._reviewed_at = self._strained_at = -inf
+        self._paused: set[str] = set()
+        self._since: dict[str, float] = {}
+        """When each camera last began to run or to wait."""
 
-    @contextmanager
-    def member(self, name: str, priority: float) -> Iterator[None]:
-        with self._lock:
-            self._members = sorted([*self._members, (priority, name)])
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._members.remove((priority, name))
+    def review(
+        self, priorities: Mapping[str, float], lag: float | None, now: float
+    ) -> SheddingOrder:
+        """`lag` is None if no batch was finished."""
+        seconds, self._reviewed_at = min(now - self._reviewed_at, _MAX_STEP_SECONDS), now
+        if lag is not None:
+            self._lags.append(lag)
+            self._turn_dials(min(self._lags), seconds)
+        self._since = {name: self._since.get(name, now) for name in priorities}
+        self._paused &= priorities.keys()
+        count = ceil(max(self._strain - _SLEEPING_STRAIN, 0) * len(priorities))
+        self._share_out(priorities, min(count, max(len(priorities) - 1, 0)), now)
+        self._strained_at = now if self._strain else self._strained_at
+        running = [priority for name, priority in priorities.items() if name not in self._paused]
+        is_strained = now - self._strained_at < _SLEEPING_SECONDS
+        sleeping = min(running, default=0.0) if is_strained else 0.0
+        return SheddingOrder(self._stretch, sleeping, frozenset(self._paused))
 
-    @property
-    def stretch(self) -> float:
-        return self._stretch.value
+    def _turn_dials(self, lag: float, seconds: float) -> None:
+        is_late = lag > _STRETCH_LAG
+        stretching = 1 / _STRETCH_SECONDS if is_late else -1 / _UNSTRETCH_SECONDS
+        self._stretch = min(max(self._stretch + stretching * seconds, 0), 1)
+        if lag > _SHEDDING_LAG:
+            speed = min(_ADVANCE * (lag / _SHEDDING_LAG - 1), _MAX_ADVANCE) * (1 - self._strain / 2)
+        else:
+            speed = _RETREAT * min(max(self._lags) / _RECOVERY_LAG - 1, 0)
+        self._strain = min(max(self._strain + speed * seconds, 0), 1)
 
-    def level_of(self, name: str, priority: float) -> Shedding:
-        """The lowest priority sheds first, and no camera is two levels worse off than another."""
-        return _LEVELS[int(self._strain.value + 1 - self._place_of(name, priority))]
+    def _share_out(self, priorities: Mapping[str, float], count: int, now: float) -> None:
+        paused, since = self._paused, self._since
 
-    def report(self, lag: float, now: float) -> None:
-        with self._lock:
-            seconds = min(max(now - self._updated_at, 0), _MAX_STEP_SECONDS)
-            self._updated_at = now
-            self._stretch.turn(lag, seconds)
-            self._strain.turn(lag, seconds)
+        def next_to_wait() -> str:
+            running = (name for name in priorities if name not in paused)
+            return min(running, key=lambda name: (priorities[name], since[name], name))
 
-    def _place_of(self, name: str, priority: float) -> float:
-        with self._lock:
-            return (self._members.index((priority, name)) + 0.5) / len(self._members)
+        def next_to_run() -> str:
+            return min(paused, key=lambda name: (-priorities[name], since[name], name))
 
+        def switch(*names: str) -> None:
+            paused.symmetric_difference_update(names)
+            since.update(dict.fromkeys(names, now))
 
-class NodeShedder(Shedder):
-    """The one that decides, for the cameras of all processes. Silent ones lose their place."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._heard_at: dict[tuple[float, str], float] = {}
-        self._listed_at = 0.0
-
-    def order_after(self, load: LoadReport, now: float) -> SheddingOrder:
-        member = load.priority, load.camera
-        is_new = member not in self._heard_at
-        self._heard_at[member] = now
-        if is_new or now - self._listed_at > _FORGET_SECONDS:
-            heard = self._heard_at.items()
-            self._heard_at = {other: at for other, at in heard if now - at < _FORGET_SECONDS}
-            self._members, self._listed_at = sorted(self._heard_at), now
-        if load.process_lags:
-            self.report(fmean(load.process_lags), now)
-        place = self._place_of(load.camera, load.priority)
-        return SheddingOrder(self._stretch.value, self._strain.value, place)
-
-
-class ProcessShedder(Shedder):
-    """Shared by a process's cameras. It follows the node's, and goes on alone between replies."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._unsent: deque[float] = deque(maxlen=_MAX_UNSENT_LAGS)
-        self._places: dict[str, float] = {}
-
-    @contextmanager
-    def member(self, name: str, priority: float) -> Iterator[None]:
-        try:
-            with super().member(name, priority):
-                yield
-        finally:
-            self._places.pop(name, None)
-
-    def report(self, lag: float, now: float) -> None:
-        super().report(lag, now)
-        with self._lock:
-            self._unsent.append(lag)
-
-    def take_unsent_lags(self) -> list[float]:
-        with self._lock:
-            lags = list(self._unsent)
-            self._unsent.clear()
-        return lags
-
-    def follow(self, name: str, order: SheddingOrder) -> None:
-        with self._lock:
-            self._stretch.value, self._strain.value, self._places[name] = order
-
-    def _place_of(self, name: str, priority: float) -> float:
-        return self._places.get(name) or super()._place_of(name, priority)
+        while len(paused) != count:
+            switch(next_to_wait() if len(paused) < count else next_to_run())
+        if paused:
+            # One pair at a review, so that the turns of many cameras are spread out.
+            waiting, running = next_to_run(), next_to_wait()
+            is_turn_over = now - max(since[waiting], since[running]) >= TURN_SECONDS
+            if priorities[waiting] > priorities[running] or (
+                priorities[waiting] == priorities[running] and is_turn_over
+            ):
+                switch(waiting, running)

@@ -56,6 +56,7 @@ _CALM_PRIOR_TRACKS = 4
 _FREE_EMPTY_PASSES, _EMPTY_PASS_FACTOR = 4, 0.7
 # That count starts again after this much calm. Raise it to stay thrifty between showers.
 _EMPTY_RESET_SECONDS = 3.0
+_STEP_AFTER_IDLING = 0.15
 # Full scans of a still scene are this many times rarer. Raise it to make idle cameras cheaper.
 _STILL_SCAN_FACTOR = 3.0
 # A full scan that is this share of the way to being due takes the place of a pass. Raise it to
@@ -121,7 +122,7 @@ class NeedPolicy:
         self._need = 0.0
         self._zoom, self._scale = _FIRST_ZOOM, ScaleTuner()
         self._layout = Layout()
-        self._camera_moved = False
+        self._camera_moved = self._is_idle = False
         self._empty_passes = 0
         self._unseen_change: Array = np.zeros((0, 0), bool)
         self._background_motion: Array = np.zeros((0, 0), np.float32)
@@ -150,7 +151,10 @@ class NeedPolicy:
     def decide(self, seen: Observation, tracks: Tracks, price: float) -> Decision:
         # An estimator that does not say where the change is leaves the whole picture in question.
         change = np.full((1, 1), seen.score > 0) if seen.change is None else seen.change
-        elapsed, self._time = min(seen.time - self._time, 1.0), seen.time
+        # An idle camera goes unasked, so the last frame that it saw was more recent than this one.
+        longest_step = _STEP_AFTER_IDLING if self._is_idle else 1.0
+        elapsed, self._time = min(seen.time - self._time, longest_step), seen.time
+        self._is_idle = False
         if seen.cut or change.shape != self._background_motion.shape:
             self._background_motion = np.zeros(change.shape, np.float32)
             self._unseen_change = np.zeros(change.shape, bool)
@@ -178,13 +182,17 @@ class NeedPolicy:
         self._camera_moved |= seen.shift != (0, 0)
 
         scan_factor = 1 if self._changed_at > self._last_scan_at else _STILL_SCAN_FACTOR
-        scan_wait = (seen.time - self._last_scan_at) / (self._scan_seconds * scan_factor * price)
+        scan_seconds = self._scan_seconds * scan_factor * price
+        scan_wait = (seen.time - self._last_scan_at) / scan_seconds
         # Half a step is added so that the nearest frame is chosen, not always the later one.
         is_due = self._need * (seen.time - self._last_pass_at + elapsed / 2) >= price
         if scan_wait >= (_EARLY_SCAN_SHARE if is_due else 1) or (is_due and self._scale.wants_scan):
             return self._full_scan(seen, tracks, price)
         if is_due:
             return self._region_pass(seen, tracks, boxes)
+        if not self._need and tracks.time >= self._last_pass_at and seen.shift == (0, 0):
+            self._is_idle = True
+            return Decision(Action.SKIP, need=0.0, idle_until=self._last_scan_at + scan_seconds)
         warps = len(tracks) or self._last_pass_at > tracks.time
         return Decision(
             Action.WARP if is_moving or (warps and seen.shift != (0, 0)) else Action.SKIP,

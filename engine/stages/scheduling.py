@@ -6,9 +6,8 @@ from typing import NamedTuple, cast
 
 from afss.engine.counting.layout import Layout
 from afss.engine.interfaces import LearnsFromPasses, Policy
-from afss.engine.overload.budget import Ration
-from afss.engine.overload.controller import LoadController
-from afss.engine.overload.load import Allowance, LoadReport
+from afss.engine.overload.budget import Ration, price_for, starves
+from afss.engine.overload.load import Tariff
 from afss.engine.records import Action, Decision, Observation, PassRecord, Tracks
 from afss.engine.stages.state import packed
 
@@ -23,38 +22,33 @@ class ScheduleRequest(NamedTuple):
     state: bytes
     observations: list[Observation]
     tracks: Tracks | None
-    load: LoadReport | None
-    """None for a file."""
     passes: tuple[PassRecord, ...] = ()
     layout: Layout = Layout()
+    tariff: Tariff = Tariff()
+    priority: float = 1.0
 
 
 class ScheduleReply(NamedTuple):
     state: bytes
     decisions: list[Decision]
-    allowance: Allowance | None = None
+    is_starved: bool
+    """The camera gets too few detection passes to follow objects."""
 
 
-def schedule(
-    request: ScheduleRequest, controller: LoadController | None = None, now: float = 0.0
-) -> ScheduleReply:
+def schedule(request: ScheduleRequest) -> ScheduleReply:
     state: ScheduleState = pickle.loads(request.state)
-    observations = request.observations
+    observations, tariff = request.observations, request.tariff
     tracks = Tracks.none(observations[0]) if request.tracks is None else request.tracks
     # By its class, as that check is cached.
     if issubclass(type(state.policy), LearnsFromPasses):
         cast(LearnsFromPasses, state.policy).begin_batch(request.passes, request.layout)
-
-    def policy(seen: Observation, price: float) -> Decision:
+    decisions, is_starved = [], False
+    for seen in observations:
+        waited = seen.time - state.ration.last_pass_at
+        price = price_for(tariff, request.priority, waited)
         decision = state.policy.decide(seen, tracks, price)
         # A user's policy may give the action as text.
         decision.action = Action(decision.action)
-        return decision
-
-    if controller and request.load:
-        decisions, allowance = controller.decide(
-            request.load, now, state.ration, observations, policy
-        )
-    else:
-        decisions, allowance = [policy(seen, 1.0) for seen in observations], None
-    return ScheduleReply(packed(state), decisions, allowance)
+        decisions.append(state.ration.enforce(decision, seen.time, price))
+        is_starved |= starves(tariff, decisions[-1], waited)
+    return ScheduleReply(packed(state), decisions, is_starved)

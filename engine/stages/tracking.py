@@ -38,6 +38,8 @@ class TrackReply(NamedTuple):
     tracks: Tracks | None
     """The belief at the batch's last sampled frame."""
     counts: CountUpdate
+    is_empty: bool
+    """It holds no track and no frame, so it need not hear of frames in which nothing happens."""
 
 
 def track(request: TrackRequest) -> TrackReply:
@@ -58,4 +60,12 @@ def track(request: TrackRequest) -> TrackReply:
     counts = state.counter.watch(tracked, request.layout, request.finalise_before == inf)
     if latest is not None:
         state.counter.hold({i + state.id_offset for i in latest.ids.tolist()}, latest.time)
-    return TrackReply(packed(state), tracked, latest, counts)
+    is_empty = state.smoother.is_empty and state.counter.is_empty
+    return TrackReply(packed(state), tracked, latest, counts, is_empty)
+
+
+def nothing_tracked(request: TrackRequest) -> TrackReply:
+    """What an empty tracker would answer for still frames."""
+    count = len(request.frames)
+    tracked = TrackedFrames(request.frames, [Action.SKIP] * count, [0] * count)
+    return TrackReply(request.state, tracked, None, CountUpdate.empty(request.layout), True)

@@ -74,6 +74,10 @@ class FixedLagSmoother:
         self._actions.append(action)
 
     @property
+    def is_empty(self) -> bool:
+        return not (self._frames or len(self._rows))
+
+    @property
     def first_pending_time(self) -> float:
         """Of the frames that were added, the earliest whose result may still change."""
         return self._frames[0].time

@@ -5,6 +5,7 @@ import logging
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +24,12 @@ from afss.engine.video.decoding import (
     pixel_aspect,
     video_stream,
 )
+from afss.engine.video.frames import SourceFrame
+from afss.engine.video.lazy import CodedFrame, LazyDecoder
 from afss.engine.video.sources import IMAGE_SUFFIXES, files_in, printable
 from afss.engine.video.timing import TimedDecoder
+
+_PACKETS_PER_READ = 8
 
 
 class Recording:
@@ -35,8 +40,12 @@ class Recording:
     warning: str | None = None
     """Set if the frame rate is a guess, and with it every time and duration."""
 
-    def frames(self) -> Iterator[DecodedFrame]:
+    def source_frames(self) -> Iterator[SourceFrame]:
+        """These are decoded only as far as they are asked to be."""
         raise NotImplementedError
+
+    def frames(self) -> Iterator[DecodedFrame]:
+        return filter(None, map(SourceFrame.decode, self.source_frames()))
 
 
 def open_recording(path: Path, fps: float | None = None, fast: bool | None = False) -> Recording:
@@ -79,9 +88,8 @@ class VideoFile(Recording):
         except av.FFmpegError as error:
             raise SourceError(f"cannot read {path}: {error.strerror}") from None
 
-    def frames(self) -> Iterator[DecodedFrame]:
-        number = 0
-        damage: list[str] = []
+    def source_frames(self) -> Iterator[SourceFrame]:
+        number, damage = 0, None
         # Some demuxers report a file that is cut short only in their log.
         av.logging.set_level(av.logging.ERROR)
         av.logging.set_skip_repeated(False)
@@ -89,52 +97,47 @@ class VideoFile(Recording):
         logging.getLogger("libav").setLevel(logging.CRITICAL + 1)
         with open_file(self._path) as container:
             stream = video_stream(container, self._fast)
-            decoder = TimedDecoder(stream, self._fps)
-            clock, aspect = StreamClock(decoder.fps), pixel_aspect(stream)
-            for frame in _decode(container, stream, decoder):
+            timed = TimedDecoder(stream, self._fps)
+            clock, aspect = StreamClock(timed.fps), pixel_aspect(stream)
+            for frame in _coded_frames(container, stream, LazyDecoder(timed, keeps_corrupt=True)):
                 if not isinstance(frame, str):
                     number += 1
                     time = clock.tick(frame.time)
-                    yield decoded(frame, number, time, time, aspect)
-                elif number and not damage:
+                    yield SourceFrame.of(frame, number, time, time, aspect)
+                elif number:
                     # Before the first frame it is only a recording that starts between key frames.
-                    damage.append(f"near frame {number + 1}: {frame}")
+                    damage = damage or f"near frame {number + 1}: {frame}"
         if damage:
-            raise SourceError(f"{self._path} is damaged {damage[0]}; {number} frames were read")
+            raise SourceError(f"{self._path} is damaged {damage}; {number} frames were read")
         if not number:
             raise SourceError(f"{self._path} is damaged: no frame decodes")
 
 
-def _decode(
-    container: av.container.InputContainer, stream: av.VideoStream, decoder: TimedDecoder
-) -> Iterator[av.VideoFrame | str]:
+def _coded_frames(
+    container: av.container.InputContainer, stream: av.VideoStream, decoder: LazyDecoder
+) -> Iterator[CodedFrame | str]:
     """Frames, and a description wherever there is damage."""
-    packets = container.demux(stream)
-    demuxer = container.format.name
-    packet: av.Packet[Any] | None
-    while True:
+    packets = (packet for packet in container.demux(stream) if packet.size)
+    demuxer, has_ended = container.format.name, False
+    while not has_ended:
+        # Several at a time, as catching the log costs more than reading a packet.
+        read: list[av.Packet[Any]] = []
         with av.logging.Capture() as log:
             try:
-                packet = next(packets, None)
+                read += islice(packets, _PACKETS_PER_READ)
             except av.FFmpegError as error:
                 log.append((av.logging.ERROR, demuxer, str(error.strerror)))
-                # The frames that the decoder holds are still good.
-                packet = av.Packet()
+        has_ended = len(read) < _PACKETS_PER_READ
+        for packet in [*read, None] if has_ended else read:
+            # A transport stream also flags the seam where two recordings were joined.
+            if packet and packet.is_corrupt and demuxer != "mpegts":
+                yield "data is missing"
+            frames = decoder.finish() if packet is None else decoder.add(packet)
+            if decoder.damage:
+                yield decoder.damage
+                decoder.damage = None
+            yield from frames
         yield from (text.strip() for _, name, text in log if name == demuxer)
-        if packet is None:
-            return
-        # A transport stream also flags the seam where two recordings were joined.
-        if packet.is_corrupt and demuxer != "mpegts":
-            yield "data is missing"
-        try:
-            for frame in decoder.decode(packet):
-                if frame.is_corrupt:
-                    yield "a frame is incomplete"
-                yield frame
-        except av.EOFError:
-            return
-        except av.FFmpegError as error:
-            yield str(error.strerror)
 
 
 class ImageFolder(Recording):
@@ -151,7 +154,7 @@ class ImageFolder(Recording):
         self.frame_count = len(self._images)
         self.warning = None if fps or "framerate" in sequence else _guessed_rate_warning(path)
 
-    def frames(self) -> Iterator[DecodedFrame]:
+    def source_frames(self) -> Iterator[SourceFrame]:
         unreadable = []
         for index, path in enumerate(self._images):
             _check_image_size(path)
@@ -164,7 +167,8 @@ class ImageFolder(Recording):
                 continue
             check_size(*image.shape[1::-1])
             frame = av.VideoFrame.from_numpy_buffer(np.asarray(image, np.uint8), format="bgr24")
-            yield decoded(frame, index + 1, index / self._fps, index / self._fps)
+            time = index / self._fps
+            yield SourceFrame.ready(decoded(frame, index + 1, time, time))
         if unreadable:
             raise SourceError(
                 f"{self._folder} has {len(unreadable)} damaged images, the first {unreadable[0]}"

@@ -7,6 +7,7 @@ from typing import Any
 import av
 from av.video.frame import PictureType
 
+from afss.engine.video.bitstream import RoleReader
 from afss.engine.video.decoding import DEFAULT_FPS, is_believable, nominal_fps
 
 # These store one time for each packet, in decoding order. FFmpeg makes up the display times.
@@ -28,7 +29,8 @@ class TimedDecoder:
 
     def __init__(self, stream: av.VideoStream, fps: float | None = None) -> None:
         self._decoder, demuxer = stream.codec_context, stream.container.format
-        self.is_raw = _is_raw(demuxer)
+        self._decoder.copy_opaque = True
+        self.is_raw, self.roles = _is_raw(demuxer), RoleReader(self._decoder)
         self.fps, self.is_rate_guessed = nominal_fps(stream), False
         if self.is_raw:
             stated = float(self._decoder.framerate or 0)
@@ -42,8 +44,30 @@ class TimedDecoder:
         self._delay = self._last_pts = 0
         self._last_dts: int | None = None
 
-    def decode(self, packet: "av.Packet[Any] | None") -> list[av.VideoFrame]:
-        """A raw stream's frames have no `time`: they are evenly spaced at `fps`."""
+    @property
+    def reorder_depth(self) -> int:
+        """How many frames the decoder holds back."""
+        return self._decoder.reorder_depth
+
+    def rank_of(self, packet: "av.Packet[Any]", index: int) -> int | None:
+        """Its place in display order. None if only decoding would give that and its time."""
+        if self._uses_dts or (self.reorder_depth and (self.is_raw or not self._has_display_times)):
+            return None
+        return index if self.is_raw else packet.pts
+
+    def time_of(self, packet: "av.Packet[Any]") -> float | None:
+        """Of the frame of a packet that has a rank."""
+        if self.is_raw or packet.pts is None:
+            return None
+        return packet.pts * self._time_base.numerator / self._time_base.denominator
+
+    def decode(self, packet: "av.Packet[Any] | None", tag: object = None) -> list[av.VideoFrame]:
+        """`tag` becomes the `opaque` of the packet's frame.
+
+        A raw stream's frames have no `time`: they are evenly spaced at `fps`.
+        """
+        if packet is not None:
+            packet.opaque = tag
         if packet is not None and packet.pts is not None:
             self._has_display_times |= packet.pts < self._packet_pts
             self._packet_pts = packet.pts
@@ -54,6 +78,7 @@ class TimedDecoder:
         return frames
 
     def flush_buffers(self) -> None:
+        self._packet_pts = -inf
         self._decoder.flush_buffers()
 
     def _display_pts(self, frame: av.VideoFrame) -> int | None:

@@ -3,7 +3,7 @@
 import { $, colour, element, percent, sum } from "./dom.js";
 
 const GIVEN_UP = {
-  decoding: "only key frames are being decoded",
+  decoding: "cameras are being watched in turns",
   frames: "frames are being dropped",
   detector: "the detector runs less often than the cameras need",
 };
