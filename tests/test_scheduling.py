@@ -120,7 +120,7 @@ def test_a_parked_object_that_vanishes_ends_within_two_seconds():
 
 def test_a_scene_cut_forces_a_pass_at_once():
     images = [staged(CAR)] * 10 + [staged(seed=8)[::-1].copy()] * 4
-    results = results_of(as_frames(images, 7), policy={"rate": 0.01})
+    results = results_of(as_frames(images, 7), policy={"rate": 0.01}, shortest_visit=0)
     assert [result.frame for result in results if result.action == "FULL"] == [1, 11]
 
 

@@ -53,7 +53,7 @@ def test_as_many_cameras_as_fit_stay_whole_in_fair_turns_and_the_important_one_a
 
 
 def test_cameras_at_rest_sleep_before_any_is_paused():
-    orders = Box(resting=5).run(18, 120)
+    orders = Box(resting=5).run(19, 120)
     assert not any(order.paused for order in orders)
     assert sum(order.sleeping_priority == 1 for order in orders) > 0.8 * len(orders)
 

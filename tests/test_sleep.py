@@ -98,7 +98,7 @@ def test_visitors_at_any_phase_are_followed_from_their_entry(tmp_path, no_size_j
     ],
 )
 def test_it_sleeps_only_where_the_settings_allow(tmp_path, key_seconds, settings, sleeps):
-    _, share = run(filmed(tmp_path / "a.mp4", 20, key_seconds=key_seconds), **settings)
+    _, share = run(filmed(tmp_path / "a.mp4", 40, key_seconds=key_seconds), **settings)
     assert share < 0.3 if sleeps else share > 0.6
 
 

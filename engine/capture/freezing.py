@@ -71,12 +71,17 @@ class FreezeDetector:
         return Coverage.MOTIONLESS if may_freeze and time > self._alive_at else Coverage.SEEN
 
     @property
-    def is_suspicious(self) -> bool:
-        """Whether it needs the frames between key frames to make up its mind."""
-        has_noise = self._noisy_pairs >= _PAIRS_THAT_PROVE_NOISE
-        usual = min(self._levels_at_rest, default=0)
-        is_quieter = has_noise and self._level < _QUIETER_FACTOR * usual
-        return bool(self._is_frozen or self._noise_before_stop or self._repeats or is_quieter)
+    def needs_samples(self) -> bool:
+        """Whether key frames alone would not do: it suspects a freeze, or is proving the noise."""
+        is_proving = (
+            self._noisy_pairs < _PAIRS_THAT_PROVE_NOISE and self._noise() >= _PLAIN_NOISE_SHARE
+        )
+        return bool(self._is_frozen or self._noise_before_stop or self._repeats or is_proving)
+
+    def add_lone_key_frame(self, frame: av.VideoFrame, time: float) -> None:
+        """The frames before it were not decoded, so their noise is unknown."""
+        self._recent.clear()
+        self.add_key_frame(frame, time)
 
     def add_sample(self, luma: Array, time: float) -> None:
         before, self._sample = self._sample, _without_clock(luma)

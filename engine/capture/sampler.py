@@ -1,7 +1,7 @@
 """Groups frames into batches, the unit of work, and decodes only those that it must look at."""
 
 from collections.abc import Iterable, Iterator
-from math import inf, prod
+from math import prod
 from typing import NamedTuple
 
 from afss.engine.camera import Camera
@@ -10,6 +10,7 @@ from afss.engine.capture.cadence import Cadence
 from afss.engine.capture.observer import Observer
 from afss.engine.capture.sleep import TOLERANCE_SECONDS, Sleep
 from afss.engine.capture.stabiliser import NO_SHAKE
+from afss.engine.capture.tempo import Tempo
 from afss.engine.capture.visits import Visits
 from afss.engine.errors import SourceError
 from afss.engine.rate_limiter import RateLimiter
@@ -23,8 +24,8 @@ _LONGEST_BATCH_SECONDS = 1.5
 MAX_BATCH_SAMPLES = 30
 # Samples hold on to their decoded frames. This is 150 MB of them.
 _MAX_BATCH_PIXELS = 100_000_000
-# After this long with no change a camera is sampled less often, and after this long it may sleep.
-_REST_AFTER_SECONDS, _SLEEP_AFTER_SECONDS = 1.0, 2.0
+# After this long with no change a camera may sleep.
+_SLEEP_AFTER_SECONDS = 2.0
 # At rest, the shortest visit gets this many samples, and none is further than this from the next.
 _SAMPLES_PER_VISIT, _MAX_REST_INTERVAL = 3.1, 0.5
 
@@ -42,14 +43,12 @@ class Sampler:
         self._sleep, self._visits = Sleep(), Visits()
         self._interval, self._shortest_visit = camera.sample_interval, camera.shortest_visit
         self._max_delay = camera.max_delay
-        self._rest_interval = max(
-            self._interval,
-            min(camera.shortest_visit / _SAMPLES_PER_VISIT, camera.max_delay, _MAX_REST_INTERVAL),
-        )
+        at_rest = min(camera.shortest_visit / _SAMPLES_PER_VISIT, _MAX_REST_INTERVAL)
+        self._tempo = Tempo(self._interval, max(self._interval, min(at_rest, camera.max_delay)))
         # Longer batches cost fewer calls. Smoothing makes up for the policy's staler tracks.
         self._batch_seconds = min(max(BATCH_SECONDS, camera.max_delay), _LONGEST_BATCH_SECONDS)
         self._pace = RateLimiter(1 / camera.max_fps if camera.max_fps else 0)
-        self._size, self._shake, self._changed_at = UNKNOWN_SIZE, NO_SHAKE, inf
+        self._size, self._shake = UNKNOWN_SIZE, NO_SHAKE
         self.forced_sleep_seconds: float | None = None
         """Set under overload: `max_delay` then bars no sleep, and a spell may be this long."""
 
@@ -128,10 +127,10 @@ class Sampler:
     def _may_sleep(self, entry: SourceFrame) -> bool:
         time, observer = entry.info.time, self._observer
         return (
-            time - self._changed_at >= _SLEEP_AFTER_SECONDS
+            self._tempo.still_seconds(time) >= _SLEEP_AFTER_SECONDS
             and (longest := self._longest_sleep(time)) > 0
             and self._sleep.fits(longest)
-            and not (observer.is_steadying or observer.freezing.is_suspicious)
+            and not (observer.is_steadying or observer.freezing.needs_samples)
         )
 
     def _end_spell(self, entry: SourceFrame, since: float) -> Iterator[_Taken]:
@@ -149,7 +148,7 @@ class Sampler:
             self._cadence.note(frame, needs_every_frame=False)
             if frame is entry:
                 self._cadence.note_sample(entry)
-                self._observer.freezing.add_key_frame(decoded.frame, time)
+                self._observer.freezing.add_lone_key_frame(decoded.frame, time)
             if self._pace.is_due(frame.info.time):
                 info = self._completed(frame.info, is_unseen=may_have_missed)
                 yield _Taken(info, sample if frame is entry else None)
@@ -179,15 +178,14 @@ class Sampler:
         if sample:
             cadence.note_sample(frame)
             self._shake = sample.shake
-            if not sample.seen.is_still or self._changed_at == inf:
-                self._changed_at = info.time
+            self._tempo.note(sample.seen)
         elif decoded and observer.is_steadying:
             self._shake = observer.shake_of(decoded)
         yield _Taken(self._completed(info, is_unseen=is_wanted and not decoded), sample)
 
     def _interval_at(self, time: float) -> float:
-        is_at_rest = time - self._changed_at >= _REST_AFTER_SECONDS
-        return self._rest_interval if is_at_rest and self._harmless_sleep(time) else self._interval
+        may_rest = self._harmless_sleep(time) and not self._observer.freezing.needs_samples
+        return self._tempo.interval_at(time) if may_rest else self._interval
 
     def _completed(self, info: FrameInfo, is_unseen: bool) -> FrameInfo:
         coverage = Coverage.DROPPED if is_unseen else self._observer.freezing.coverage(info.time)

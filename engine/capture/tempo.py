@@ -1,0 +1,52 @@
+"""How often a scene must be sampled, which its own changes say."""
+
+from math import inf
+
+import cv2
+import numpy as np
+
+from afss.engine.geometry import Array
+from afss.engine.records import Observation
+
+# After this long with no change a camera is at rest.
+_REST_AFTER_SECONDS = 1.0
+# A scene is quick if this share of its change is away from the last sample's, or the camera moves,
+# and stays so for this long. Raise the share to sample fast objects less often.
+_QUICK_SHARE, _QUICK_SECONDS = 0.25, 1.0
+# A few cells that flicker are no fast object. Raise it to sample small ones less often.
+_FLICKERING_CELLS = 3
+# The factor on the interval of a scene that is not quick. Raise it to follow walkers less closely.
+_SLOW_FACTOR = 1.42
+
+
+class Tempo:
+    def __init__(self, quick_interval: float, rest_interval: float) -> None:
+        self._quick_interval, self._rest_interval = quick_interval, rest_interval
+        self._changed_at = self._quick_at = inf
+        self._reached: Array = np.empty((0, 0), np.uint8)
+        """The cells that the last sample's change touched."""
+
+    def note(self, seen: Observation) -> None:
+        if seen.is_still and self._changed_at < inf:
+            self._reached = self._reached[:0]
+            return
+        self._changed_at = seen.time
+        if seen.change is None or seen.shift != (0, 0) or seen.cut:
+            self._quick_at = seen.time
+            return
+        change = seen.change.astype(np.uint8)
+        reached, self._reached = self._reached, cv2.dilate(change, np.ones((3, 3), np.uint8))
+        fresh = change > reached if reached.shape == change.shape else change
+        limit = _QUICK_SHARE * np.count_nonzero(change) + _FLICKERING_CELLS
+        if np.count_nonzero(fresh) > limit:
+            self._quick_at = seen.time
+
+    def still_seconds(self, time: float) -> float:
+        return time - self._changed_at
+
+    def interval_at(self, time: float) -> float:
+        if self.still_seconds(time) >= _REST_AFTER_SECONDS:
+            return self._rest_interval
+        if time - self._quick_at < _QUICK_SECONDS:
+            return self._quick_interval
+        return min(_SLOW_FACTOR * self._quick_interval, self._rest_interval)
