@@ -5,7 +5,6 @@ import os
 import secrets
 import shutil
 import signal
-import subprocess
 import sys
 import tempfile
 import threading
@@ -19,6 +18,7 @@ from typing import Any, ClassVar
 import psutil
 from filelock import FileLock, Timeout
 
+from afss.actors.cluster import fork_server
 from afss.engine.errors import AfssError, describe
 from afss.engine.system import privacy
 from afss.engine.system.cores import usable_cores
@@ -53,6 +53,7 @@ _SETTINGS = {
 }
 _SYSTEM_CONFIG = {
     "worker_niceness": 0,
+    "enable_pipe_based_agent_to_parent_health_check": True,
     # It kills actors when any program fills the memory.
     "memory_monitor_refresh_ms": 0,
     # Up to this size a message costs less inline than through the object store.
@@ -141,15 +142,16 @@ class Cluster:
             # Ray gives actors only the script's folder and the working one to import parts from.
             "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
         }
+        exported = {**_LOG_ROTATION, "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+        launcher = cleanup.enter_context(
+            fork_server.running(folder / "fork", environment | exported)
+        )
         earlier = set(psutil.Process().children())
         ray_internals.forget_token()
         cleanup.callback(ray_internals.forget_token)
         started: list[psutil.Process] = []
         cleanup.callback(_stop_private, started)
-        with (
-            _exported({**_LOG_ROTATION, "RAY_AUTH_TOKEN": secrets.token_hex(32)}),
-            ray_internals.private_daemons(environment),
-        ):
+        with _exported(exported), ray_internals.private_daemons(environment, launcher):
             _init(
                 address="local",
                 include_dashboard=False,
@@ -165,9 +167,6 @@ class Cluster:
                 if child.info["name"] in _DAEMONS:
                     self._daemons.append(child)
         started += self._daemons
-        children = [child for daemon in started for child in daemon.children()]
-        agents = [child for child in children if "agent" in " ".join(child.cmdline()[:3]).lower()]
-        cleanup.enter_context(_killed_with_this_process(agents))
         self._logs = folder / "session_latest" / "logs"
 
 
@@ -205,19 +204,6 @@ def _stop_private(daemons: list[psutil.Process]) -> None:
     for worker in workers:
         with suppress(psutil.Error):
             worker.kill()
-
-
-@contextmanager
-def _killed_with_this_process(processes: list[psutil.Process]) -> Iterator[None]:
-    """After a SIGKILL, Ray's agents would spend a minute reporting it to the dead cluster."""
-    command = ["sh", "-c", 'read _; kill -9 "$@"', "afss-reaper", *(str(p.pid) for p in processes)]
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, process_group=0
-    ) as reaper:
-        try:
-            yield
-        finally:
-            reaper.kill()
 
 
 @contextmanager
