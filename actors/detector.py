@@ -4,11 +4,11 @@ import pickle
 import time
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 from afss.actors.stage import StageActor
 from afss.engine.detectors.model import Model
-from afss.engine.interfaces import Detector
+from afss.engine.interfaces import Detector, WarmsUp
 from afss.engine.stages.detecting import DetectReply, DetectRequest, detect
 
 _LONGEST_TURN_SECONDS = 1.0
@@ -28,7 +28,11 @@ class DetectorActor(StageActor):
     @cached_property
     def _detector(self) -> Detector:
         model: Model = pickle.loads(self._model)
-        return model.load()
+        detector = model.load()
+        # By its class, as a user's detector may pass unknown names on to one that it wraps.
+        if model.is_warmed_up and issubclass(type(detector), WarmsUp):
+            cast(WarmsUp, detector).warm_up(model.sizes.usual())
+        return detector
 
     def _work(self, request: DetectRequest) -> list[DetectReply]:
         """A slow detector answers for the first canvases only, and is asked again for the rest.

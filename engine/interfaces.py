@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from afss.engine.counting.layout import Layout
-from afss.engine.geometry import Array
+from afss.engine.geometry import Array, Size
 from afss.engine.records import (
     Decision,
     Detections,
@@ -98,6 +98,14 @@ class StatesCost(Protocol):
 
     gflops: float
     """Billions of operations for an input of 640 by 384."""
+
+
+@runtime_checkable
+class WarmsUp(Protocol):
+    """For a detector that is slow on the first input of each size."""
+
+    def warm_up(self, sizes: Sequence[Size]) -> None:
+        """Called once with the usual widths and heights, unless the job is brief."""
 
 
 @runtime_checkable

@@ -3,10 +3,7 @@
 import logging
 import os
 import secrets
-import shutil
 import signal
-import sys
-import tempfile
 import threading
 import time
 import warnings
@@ -16,9 +13,8 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import psutil
-from filelock import FileLock, Timeout
 
-from afss.actors.cluster import fork_server
+from afss.actors.cluster.workspace import LOG_ROTATION, Workspace, environment
 from afss.engine.errors import AfssError, describe
 from afss.engine.system import privacy
 from afss.engine.system.cores import usable_cores
@@ -29,28 +25,12 @@ import ray  # noqa: E402
 
 from afss.actors.cluster import ray_internals  # noqa: E402
 
-_FOLDER_PREFIX = "afss-ray-"
-# Ray puts its sockets in the folder, and a socket's path is short.
-_MAX_TEMP_ROOT_LENGTH = 24
 _OBJECT_STORE_BYTES = 512 << 20
 _MAX_LOG_FILES = 1000
 _TIDY_SECONDS = 600.0
 _NEVER = 2**31 - 1
 _DAEMONS = ("gcs_server", "raylet")
 
-_LOG_ROTATION = {"RAY_ROTATION_MAX_BYTES": str(1 << 20), "RAY_ROTATION_BACKUP_COUNT": "1"}
-_SETTINGS = {
-    # Despite its name, this is what keeps Ray off the LAN on Linux too.
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-    # An actor is one thread of work. Libraries that start their own only spin.
-    "OMP_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    "OPENCV_FOR_THREADS_NUM": "1",
-    # Buffers of frame size are reused, not mapped and zeroed anew for every message.
-    "MALLOC_MMAP_THRESHOLD_": str(4 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(16 << 20),
-    "MALLOC_ARENA_MAX": "2",
-}
 _SYSTEM_CONFIG = {
     "worker_niceness": 0,
     "enable_pipe_based_agent_to_parent_health_check": True,
@@ -136,22 +116,17 @@ class Cluster:
             prune_logs(self._logs)
 
     def _start_private(self, cleanup: ExitStack) -> None:
-        folder = cleanup.enter_context(_private_folder())
-        environment = {
-            **_SETTINGS,
-            # Ray gives actors only the script's folder and the working one to import parts from.
-            "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
-        }
-        exported = {**_LOG_ROTATION, "RAY_AUTH_TOKEN": secrets.token_hex(32)}
-        launcher = cleanup.enter_context(
-            fork_server.running(folder / "fork", environment | exported)
+        workspace = cleanup.enter_context(Workspace.claimed())
+        folder, exported = (
+            workspace.folder,
+            {**LOG_ROTATION, "RAY_AUTH_TOKEN": secrets.token_hex(32)},
         )
         earlier = set(psutil.Process().children())
         ray_internals.forget_token()
         cleanup.callback(ray_internals.forget_token)
         started: list[psutil.Process] = []
         cleanup.callback(_stop_private, started)
-        with _exported(exported), ray_internals.private_daemons(environment, launcher):
+        with _exported(exported), ray_internals.private_daemons(environment(), workspace.launcher):
             _init(
                 address="local",
                 include_dashboard=False,
@@ -204,25 +179,6 @@ def _stop_private(daemons: list[psutil.Process]) -> None:
     for worker in workers:
         with suppress(psutil.Error):
             worker.kill()
-
-
-@contextmanager
-def _private_folder() -> Iterator[Path]:
-    """A temporary folder. Those that a killed run left behind are removed too."""
-    root = Path(tempfile.gettempdir())
-    root = root if len(os.fsencode(root)) <= _MAX_TEMP_ROOT_LENGTH else Path("/tmp")
-    for lock in root.glob(f"{_FOLDER_PREFIX}*/in-use"):
-        with suppress(Timeout, OSError):
-            if (lock.parent / "session_latest").exists():
-                with FileLock(lock, timeout=0):
-                    shutil.rmtree(lock.parent)
-    with (
-        tempfile.TemporaryDirectory(
-            prefix=_FOLDER_PREFIX, dir=root, ignore_cleanup_errors=True
-        ) as name,
-        FileLock(Path(name) / "in-use"),
-    ):
-        yield Path(name)
 
 
 def prune_logs(folder: Path, keep: int = _MAX_LOG_FILES) -> None:

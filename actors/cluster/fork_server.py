@@ -3,7 +3,6 @@
 A worker then starts in a tenth of the time, and shares most of its memory with the others.
 """
 
-import gc
 import importlib
 import marshal
 import os
@@ -19,11 +18,18 @@ from pathlib import Path
 
 import psutil
 
+from afss.engine.system.memory import lasting_objects
+
 _PRELOADED = (
     "afss.actors.cluster.node",
+    "afss.engine.detectors.yolo",
     "afss.engine.policies.need",
     "afss.engine.tracking.options",
     "afss.engine.warpers.flow",
+    # Each worker imports these, to teach Ray's pickler their types.
+    "pydantic.v1",
+    "pydantic.main",
+    "starlette.requests",
 )
 
 
@@ -60,10 +66,9 @@ def running(address: Path, environment: Mapping[str, str]) -> Iterator[list[str]
 
 def _serve(listener: socket.socket) -> list[str]:
     """Returns only in a new worker, with its command."""
-    for name in _PRELOADED:
-        importlib.import_module(name)
-    # A collection would write to every object, and so copy the pages that they are on.
-    gc.freeze()
+    with lasting_objects():
+        for name in _PRELOADED:
+            importlib.import_module(name)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     # Standard input ends with the process that started this one.
     while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
@@ -85,6 +90,9 @@ def _take_over(client: socket.socket) -> list[str]:
     with client.makefile("rb") as request:
         command, environment = marshal.load(request)
     os.environ.update(environment)
+    sys.path += [
+        path for path in os.environ["PYTHONPATH"].split(os.pathsep) if path not in sys.path
+    ]
     importlib.invalidate_caches()
     client.sendall(b"\0")
     return list(command)

@@ -1,7 +1,7 @@
 """All that AFSS needs of Ray's private names. `pyproject.toml` pins the release that has them.
 
-Each is here for privacy, correctness or speed, and `tests/test_ray_internals.py` fails if Ray changes it.
-They are replaced only while `ray.init` runs.
+Each is here for privacy, correctness or speed, and `tests/test_ray_internals.py` fails if Ray
+changes it. They are replaced only while `ray.init` runs.
 """
 
 import subprocess

@@ -1,11 +1,13 @@
 """`afss run`"""
 
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from afss.cli.options import Classes, ConfigFile, Duration, ModelName, Preset, Sources, Web
+from afss.engine.system.memory import lasting_objects
 
 
 def run(
@@ -60,20 +62,29 @@ def run(
     Exit status: 0 for success or a requested stop, 1 if a source or the run failed, 2 for bad
     usage.
     """
-    from afss.cli.terminal import run_in_terminal
-    from afss.config.loading import load_config
+    from afss.actors.cluster.workspace import Workspace
 
-    settings = load_config(
-        config,
-        sources or (),
-        model=model,
-        classes=classes,
-        preset=preset,
-        max_delay=max_delay,
-        duration=duration,
-        replay=replay or None,
-        output={"dir": out, "formats": formats, "overwrite": overwrite or None},
-        ray={"address": ray_address},
-        web={"enabled": web or None},
-    )
-    raise typer.Exit(run_in_terminal(settings))
+    with ExitStack() as head_start:
+        # If this fails, so will the start of Ray, which explains why.
+        with suppress(OSError):
+            head_start.enter_context(Workspace.claimed())
+        with lasting_objects():
+            from afss.cli.terminal import run_in_terminal
+            from afss.config.loading import load_config
+
+        settings = load_config(
+            config,
+            sources or (),
+            model=model,
+            classes=classes,
+            preset=preset,
+            max_delay=max_delay,
+            duration=duration,
+            replay=replay or None,
+            output={"dir": out, "formats": formats, "overwrite": overwrite or None},
+            ray={"address": ray_address},
+            web={"enabled": web or None},
+        )
+        if settings.ray.address:
+            head_start.close()
+        raise typer.Exit(run_in_terminal(settings))

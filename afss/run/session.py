@@ -5,6 +5,7 @@ import time
 import weakref
 from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, ExitStack
+from dataclasses import replace
 from math import inf
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -20,7 +21,7 @@ from afss.run.site import Site
 if TYPE_CHECKING:
     from afss.actors.cluster.supervisor import Supervisor
 
-# Up to here, a second detector takes longer to start than the first takes to do it all.
+# Up to here, a second detector, or warming up every input size, takes longer than the whole job.
 _FEW_FRAMES = 100
 
 Item = TypeVar("Item", FrameResult, Event)
@@ -131,8 +132,10 @@ class Session:
         site, settings = self.site, self.config.ray
         cluster = cleanup.enter_context(Cluster.joined(settings.address))
         frames = sum(self.cameras[name].expected_frames or inf for name in site.running)
-        detectors = settings.detectors or (1 if 0 < frames <= _FEW_FRAMES else None)
-        supervisor = Supervisor(cluster, self.model, detectors, settings.parallel_files)
+        is_brief = 0 < frames <= _FEW_FRAMES
+        detectors = settings.detectors or (1 if is_brief else None)
+        model = replace(self.model, is_warmed_up=not is_brief)
+        supervisor = Supervisor(cluster, model, detectors, settings.parallel_files)
         cleanup.callback(supervisor.close)
         for camera in site.running.values():
             supervisor.add(camera, *(site.folder.begin(camera) if site.folder else ()))

@@ -38,6 +38,9 @@ class Model:
     gflops: float = 0.0
     """What a pass costs: billions of operations for an input of 640 by 384. 0 if unknown."""
 
+    is_warmed_up: bool = True
+    """Whether its usual input sizes are made ready before the first frame."""
+
     @classmethod
     def of(cls, detector: Detector, input_size: int | None = None) -> "Model":
         """A user's own detector."""

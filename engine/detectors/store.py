@@ -16,7 +16,6 @@ from urllib.parse import urlsplit
 from filelock import FileLock
 
 from afss.engine.detectors import hub
-from afss.engine.detectors.input_sizes import InputSizes
 from afss.engine.detectors.model import Model, class_indices
 from afss.engine.detectors.network import Network, fingerprint
 from afss.engine.errors import ModelError, describe
@@ -65,7 +64,7 @@ def prepare_model(
     facts = network.facts
     sizes = facts.sizes(len(network.weights), input_size)
     precision = f"{facts.precision.upper()}, as {facts.reason}"
-    load = partial(_load, network, sizes)
+    load = partial(_load, network)
     title = name if hub.is_hub_name(name, Path()) else path.name
     return Model(title, tuple(facts.classes), sizes, precision, load, network, facts.gflops)
 
@@ -78,13 +77,10 @@ def _files(path: Path) -> list[Path]:
     return [path, path.with_suffix(".bin"), *path.parent.glob("metadata.yaml")]
 
 
-def _load(network: Network, sizes: InputSizes) -> Detector:
+def _load(network: Network) -> Detector:
     from afss.engine.detectors.yolo import YoloDetector
 
-    detector = YoloDetector(network, cache_folder() / "compiled")
-    for size in sizes.usual():
-        detector.request_for(size)
-    return detector
+    return YoloDetector(network, cache_folder() / "compiled")
 
 
 def is_official_name(name: str) -> bool:

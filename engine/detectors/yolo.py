@@ -34,6 +34,10 @@ class YoloDetector:
         self._cache = cache and cache / self.key
         self.request_for = lru_cache(_MAX_COMPILED_SIZES)(self._request_for)
 
+    def warm_up(self, sizes: Sequence[Size]) -> None:
+        for size in sizes:
+            self.request_for(size)
+
     def detect(self, image: Array) -> Detections:
         return self.detect_classes(image, None)
 
