@@ -32,7 +32,7 @@ class Observer:
     def shake_of(self, decoded: DecodedFrame) -> tuple[float, float]:
         """For a frame between samples."""
         info = decoded.info
-        picture = Picture.from_frame(decoded.frame, info.size, stabiliser.LONG_SIDE)
+        picture = Picture.from_frame(decoded.frame, info.size, stabiliser.LONG_SIDE, is_grey=True)
         return self._stabiliser.shake_of(picture, info.time)
 
     def sample(self, decoded: DecodedFrame) -> Sample:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
-from math import inf
+from math import inf, prod
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,6 +11,7 @@ from afss.engine.counting.boundaries import boundaries_of
 from afss.engine.counting.layout import Layout
 from afss.engine.geometry import (
     Array,
+    Size,
     areas,
     cell_counts,
     cell_mask,
@@ -57,8 +58,9 @@ _FREE_EMPTY_PASSES, _EMPTY_PASS_FACTOR = 4, 0.7
 # That count starts again after this much calm. Raise it to stay thrifty between showers.
 _EMPTY_RESET_SECONDS = 3.0
 _STEP_AFTER_IDLING = 0.15
-# Full scans of a still scene are this many times rarer. Raise it to make idle cameras cheaper.
-_STILL_SCAN_FACTOR = 3.0
+# Full scans are this many times rarer in a still scene, and in one whose change is so sparse that
+# each patch gets a close look of its own. Raise them to make quiet cameras cheaper.
+_STILL_SCAN_FACTOR, _SPARSE_SCAN_FACTOR = 3.0, 2.0
 # A full scan that is this share of the way to being due takes the place of a pass. Raise it to
 # keep full scans more evenly spaced, at the cost of more passes.
 _EARLY_SCAN_SHARE = 0.9
@@ -119,9 +121,10 @@ class NeedPolicy:
         self._thrift = thrift
         self._rate, self._object_pixels, self._scan_seconds = rate, object_pixels, survey_seconds
         self._time = self._last_pass_at = self._last_scan_at = self._changed_at = -inf
-        self._need = 0.0
+        self._need, self._coarse_pass_at = 0.0, -inf
         self._zoom, self._scale = _FIRST_ZOOM, ScaleTuner()
         self._layout = Layout()
+        self._size: Size | None = None
         self._camera_moved = self._is_idle = False
         self._empty_passes = 0
         self._unseen_change: Array = np.zeros((0, 0), bool)
@@ -146,6 +149,9 @@ class NeedPolicy:
 
     def begin_batch(self, passes: Sequence[PassRecord], layout: Layout) -> None:
         self._scale.learn(passes)
+        for record in passes:
+            if self._size and areas(record.regions).sum() >= prod(self._size):
+                self._coarse_pass_at = record.time
         self._layout = layout
 
     def decide(self, seen: Observation, tracks: Tracks, price: float) -> Decision:
@@ -154,7 +160,7 @@ class NeedPolicy:
         # An idle camera goes unasked, so the last frame that it saw was more recent than this one.
         longest_step = _STEP_AFTER_IDLING if self._is_idle else 1.0
         elapsed, self._time = min(seen.time - self._time, longest_step), seen.time
-        self._is_idle = False
+        self._is_idle, self._size = False, seen.size
         if seen.cut or change.shape != self._background_motion.shape:
             self._background_motion = np.zeros(change.shape, np.float32)
             self._unseen_change = np.zeros(change.shape, bool)
@@ -181,8 +187,7 @@ class NeedPolicy:
             self._need = max(self._need, 1 / _CHANGE_DEADLINE_SECONDS)
         self._camera_moved |= seen.shift != (0, 0)
 
-        scan_factor = 1 if self._changed_at > self._last_scan_at else _STILL_SCAN_FACTOR
-        scan_seconds = self._scan_seconds * scan_factor * price
+        scan_seconds = self._scan_seconds * self._scan_factor * price
         scan_wait = (seen.time - self._last_scan_at) / scan_seconds
         # Half a step is added so that the nearest frame is chosen, not always the later one.
         is_due = self._need * (seen.time - self._last_pass_at + elapsed / 2) >= price
@@ -198,6 +203,12 @@ class NeedPolicy:
             Action.WARP if is_moving or (warps and seen.shift != (0, 0)) else Action.SKIP,
             need=self._need,
         )
+
+    @property
+    def _scan_factor(self) -> float:
+        if self._coarse_pass_at > self._last_scan_at:
+            return 1.0
+        return _SPARSE_SCAN_FACTOR if self._changed_at > self._last_scan_at else _STILL_SCAN_FACTOR
 
     def _search_boxes(self, seen: Observation, tracks: Tracks) -> Array:
         """Where each tracked object may be by now."""

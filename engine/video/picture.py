@@ -66,8 +66,13 @@ class Picture:
     _lumas: dict[int, Array] = field(default_factory=dict)
 
     @classmethod
-    def from_frame(cls, frame: av.VideoFrame, size: Size, long_side: int) -> "Picture":
-        """The planes keep no more of the frame than a pass with this long side can use."""
+    def from_frame(
+        cls, frame: av.VideoFrame, size: Size, long_side: int, is_grey: bool = False
+    ) -> "Picture":
+        """The planes keep no more of the frame than a pass with this long side can use.
+
+        A grey one is good for `luma` alone.
+        """
         source = frame
         if frame.format.name not in ("yuv420p", "yuvj420p"):
             frame = frame.reformat(format="yuv420p", dst_color_range="MPEG", threads=1)
@@ -75,10 +80,10 @@ class Picture:
             np.frombuffer(memoryview(plane), np.uint8, plane.height * plane.line_size).reshape(
                 plane.height, plane.line_size
             )[:, : plane.width]
-            for plane in frame.planes
+            for plane in frame.planes[: 1 if is_grey else 3]
         ]
         is_reduced = max(planes[0].shape) >= 2 * long_side
-        while max(planes[0].shape) >= 2 * long_side and min(planes[1].shape) >= 2:
+        while max(planes[0].shape) >= 2 * long_side and min(planes[-1].shape) >= 2:
             planes = [_halved(plane) for plane in planes]
         planes = _upright(planes, source)
         # A view would keep the decoder from reusing its buffers while they are in the CPU's cache.
