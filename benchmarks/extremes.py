@@ -26,10 +26,11 @@ from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
 from afss import demo
+from afss.bench.measurement import command_for
 from afss.bench.usage import TreeUsage
 from afss.engine.detectors.store import prepare_model
 from benchmarks.extreme_inputs import CROWD, HOUR, PLAIN, SHORT, UHD, Footage, copies, store
-from benchmarks.measure import FIGURES, command_for, table, write_section
+from benchmarks.measure import add_figures_argument, table, write_section
 
 AFSS = [sys.executable, "-m", "afss"]
 SCRIPT = "import afss, sys\nfor result in afss.track(config=sys.argv[1], out=sys.argv[2]): pass"
@@ -265,7 +266,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--work", type=Path, default=Path(".benchmarks"), help="for caches")
-    parser.add_argument("--figures", type=Path, default=FIGURES, help="where the report goes")
+    add_figures_argument(parser)
     arguments = parser.parse_args()
     work = arguments.work.absolute() / "extremes"
     work.mkdir(parents=True, exist_ok=True)

@@ -79,7 +79,6 @@ def main() -> None:
         sets["real"] = run_set(list(real), options.model, "auto", options.frames)
     backbones = {size: paper_timing.backbone(size) for size in options.backbones}
 
-    options.figures.mkdir(parents=True, exist_ok=True)
     heading = (
         "# The paper's tables, measured\n\n"
         f"Made by `python -m benchmarks.paper --frames {options.frames}` on {machine()}, on one "

@@ -3,24 +3,19 @@
 Their tracks are cached, as they never change. Their cost is timed afresh on a sample of frames.
 """
 
-import os
 import shutil
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 
+from afss.bench.peer import cost_of, images, loaded, numbered, on_one_core, silence, tracked
 from afss.engine.geometry import Array
-from afss.engine.system import privacy
 from benchmarks.clips import Clip, digest
 
-_NO_TRACKS = np.empty((0, 5))
 # Ultralytics' own settings file for each, and what is changed in it.
 _TRACKERS: dict[str, tuple[str, dict[str, Any]]] = {
     "ByteTrack": ("bytetrack.yaml", {}),
@@ -60,55 +55,32 @@ TUNED = [
 ]
 
 
-@contextmanager
-def _on_one_core() -> Iterator[None]:
-    """Ultralytics cannot limit OpenVINO's threads, and spare ones would spin on its bill."""
-    cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {min(cores)})
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, cores)
-
-
 class PeerRunner:
     def __init__(self, weights: Path, cache: Path) -> None:
-        privacy.isolate_ultralytics()
-        os.environ["YOLO_VERBOSE"] = "false"
+        silence()
         self._weights, self._cache = weights, cache / f"peers-{digest(weights)}"
         self._cache.mkdir(parents=True, exist_ok=True)
 
-    @_on_one_core()
+    @on_one_core()
     def tracks(self, peer: Peer, clip: Clip, classes: tuple[str, ...]) -> Array:
         """One pass over the clip, as rows of `[frame, id, x1, y1, x2, y2]`."""
         path = self._cache / f"{peer.name}-{digest(clip.path)}-{'-'.join(classes)}.npy"
         if not path.exists():
-            frames = enumerate(self._frames(peer, clip, classes), 1)
-            np.save(path, np.concatenate([np.insert(rows, 0, n, axis=1) for n, rows in frames]))
+            np.save(path, numbered(self._frames(peer, clip, classes)))
         return np.load(path)
 
-    @_on_one_core()
+    @on_one_core()
     def cost(self, peer: Peer, clip: Clip, classes: tuple[str, ...], seconds: float) -> float:
-        """CPU milliseconds per second of video, decoding included and warm-up left out."""
-        frames = self._frames(peer, clip, classes)
-        warm_up = len(list(islice(frames, 6)))
-        count = min(max(round(seconds * clip.fps / 6), 1) * 6, clip.frames - warm_up)
-        started = time.process_time()
-        count = sum(1 for _ in islice(frames, count))
-        return 1000 * (time.process_time() - started) / (count / clip.fps)
+        return cost_of(self._frames(peer, clip, classes), clip.fps, seconds)
 
-    def model(self, peer: Peer, size: tuple[int, int]) -> tuple[Any, dict[str, Any]]:
+    def model(
+        self, peer: Peer, size: tuple[int, int], classes: tuple[str, ...]
+    ) -> tuple[Any, dict[str, Any]]:
         """The peer's YOLO for pictures of this size, and the arguments that it needs."""
-        import torch
-        from ultralytics import YOLO
-
+        if not peer.int8:
+            return loaded(self._weights, peer.imgsz, classes)
         shape = [-(-side * peer.imgsz // max(size) // 32) * 32 for side in size[::-1]]
-        model = YOLO(self._int8_export(shape) if peer.int8 else self._weights, task="detect")
-        arguments = {"imgsz": shape if peer.int8 else peer.imgsz, "verbose": False, "device": "cpu"}
-        # Ultralytics sets the thread counts when it first predicts.
-        model.add_callback("on_predict_start", lambda _: torch.set_num_threads(1))
-        cv2.setNumThreads(1)
-        return model, arguments
+        return loaded(self._int8_export(shape), shape, classes)
 
     def _int8_export(self, shape: list[int]) -> Path:
         """Ultralytics' own export, for one shape as that is fastest, calibrated as AFSS is."""
@@ -138,39 +110,23 @@ class PeerRunner:
 
     def _frames(self, peer: Peer, clip: Clip, classes: tuple[str, ...]) -> Iterator[Array]:
         """For each frame, rows of `[id, x1, y1, x2, y2]`."""
-        model, arguments = self.model(peer, clip.size)
-        arguments["classes"] = [index for index, name in model.names.items() if name in classes]
+        model, arguments = self.model(peer, clip.size, classes)
         if peer.norfair_hz:
             period = max(1, round(clip.fps / peer.norfair_hz))
-            yield from _norfair(model, arguments, _images(clip, period), period, clip.fps)
-            return
-        held, tracker = _NO_TRACKS, self._tracker_settings(peer)
-        for image in _images(clip, peer.vid_stride):
-            if image is not None:
-                boxes = model.track(image, persist=True, tracker=tracker, **arguments)
-                data = boxes[0].boxes.data.numpy()
-                held = data[:, [4, 0, 1, 2, 3]] if boxes[0].boxes.is_track else _NO_TRACKS
-            yield held
-
-
-def _images(clip: Clip, stride: int) -> Iterator[Array | None]:
-    """Reads as Ultralytics does: every frame is decoded, and every `stride`th converted."""
-    capture = cv2.VideoCapture(str(clip.path), cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
-    index = 0
-    while capture.grab():
-        yield None if index % stride else capture.retrieve()[1]
-        index += 1
+            return _norfair(model, arguments, images(clip.path, period), period, clip.fps)
+        frames = images(clip.path, peer.vid_stride)
+        return tracked(model, arguments, frames, self._tracker_settings(peer))
 
 
 def _norfair(
-    model: Any, arguments: dict[str, Any], images: Iterator[Array | None], period: int, fps: float
+    model: Any, arguments: dict[str, Any], frames: Iterator[Array | None], period: int, fps: float
 ) -> Iterator[Array]:
     from norfair import Detection, Tracker
 
     tracker = Tracker(
         "iou", 0.8, hit_counter_max=max(round(fps * 0.6), 2 * period), initialization_delay=period
     )
-    for image in images:
+    for image in frames:
         if image is None:
             objects = tracker.update()
         else:

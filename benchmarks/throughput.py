@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from afss.bench.measurement import Measurement, execute
 from afss.engine.detectors.store import prepare_model
 from afss.engine.geometry import Array
 from afss.evaluation.agreement import found_tracks
@@ -17,11 +18,9 @@ from afss.results.formats import read_results
 from benchmarks.clips import Clip, ClipSet, find_sets, looped, variant
 from benchmarks.measure import (
     SHARED,
-    Measurement,
     add_common_arguments,
     add_section_choice,
     copy_names,
-    execute,
     measure,
     table,
     write_section,

@@ -16,6 +16,7 @@ from urllib.parse import quote
 
 import httpx
 
+from afss.bench.measurement import command_for
 from afss.bench.quality import Comparison, mota, unrolled
 from afss.bench.usage import TreeUsage
 from afss.demo.cameras import MODEL
@@ -23,7 +24,7 @@ from afss.demo.scenes import SCENES, write_scene
 from afss.evaluation.accuracy import track_rows
 from afss.evaluation.labels import read_labels
 from afss.results.formats import read_results
-from benchmarks.measure import FIGURES, command_for, machine, table
+from benchmarks.measure import add_figures_argument, machine, table
 
 # As in the page's scripts.
 _STATUS_SECONDS, _PICTURE_SECONDS, _EVENTS_SHOWN = 1.0, 0.2, 20
@@ -94,7 +95,7 @@ def scored(reading: Reading, config: dict[str, Any], out: Path) -> Reading:
         every = read_results(out / name / "tracks.jsonl")
         results = [result for result in every if reading.start <= result.time < reading.end]
         frames = range(results[0].frame, results[-1].frame + 1)
-        looped = unrolled(truth, frames, period=int(truth[:, 0].max()), lead=0)
+        looped = unrolled(truth, frames, period=int(truth[:, 0].max()))
         comparisons.append(Comparison(track_rows(results), looped, SCENES["low"].fps))
     return reading._replace(mota=mota(comparisons) or 0)
 
@@ -162,7 +163,7 @@ def main() -> None:
     parser.add_argument("--cameras", type=int, default=8)
     parser.add_argument("--seconds", type=float, default=16)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--figures", type=Path, default=FIGURES)
+    add_figures_argument(parser)
     options = parser.parse_args()
     layout = {
         "lines": {"middle": [[0.5, 0], [0.5, 1]]},
@@ -185,7 +186,6 @@ def main() -> None:
             for _ in range(options.rounds)
         ]
     text = report(rounds, options.cameras, options.seconds)
-    options.figures.mkdir(parents=True, exist_ok=True)
     (options.figures / "web.md").write_text(text)
     print(text)
 

@@ -19,14 +19,12 @@ class Comparison(NamedTuple):
     fps: float
 
 
-def unrolled(rows: Array, frames: Sequence[int], period: int, lead: int) -> Array:
+def unrolled(rows: Array, frames: Sequence[int], period: int) -> Array:
     """The rows of one pass, at the given frames of a loop. Each pass has IDs of its own."""
     id_step = rows[:, 1].max(initial=0) + 1
     passes = range((min(frames) - 1) // period, (max(frames) - 1) // period + 1)
     others = (0,) * (rows.shape[1] - 2)
-    looped = np.concatenate(
-        [np.add(rows, (n * period + lead, n * id_step, *others)) for n in passes]
-    )
+    looped = np.concatenate([np.add(rows, (n * period, n * id_step, *others)) for n in passes])
     return looped[np.isin(looped[:, 0], frames)]
 
 

@@ -41,8 +41,6 @@ class CameraClip:
     description: str
     frames: int
     seconds: float
-    lead: int
-    """Packets that the decoder takes before its first frame. A live camera numbers them too."""
     labels: Labels | None
 
     @property
@@ -92,8 +90,7 @@ def _sample(
         length = (max(times) - min(times)) * len(times) / (len(times) - 1) or seconds
         with open_file(path) as container:
             stream = video_stream(container, fast=False)
-            decoded = (index for index, p in enumerate(container.demux(stream)) if p.decode())
-            if (lead := next(decoded, None)) is None:
+            if next(container.decode(stream), None) is None:
                 raise SourceError("no frame decodes")
             picture = f"{stream.width}x{stream.height} {stream.codec_context.name}"
     except (av.FFmpegError, OSError, HTTPException, ValueError, SourceError) as error:
@@ -102,7 +99,7 @@ def _sample(
         # The copy shows the frames that an edit list hid.
         labels.rows[:, 0] += hidden
     description = f"{picture} at {len(times) / length:.3g} fps"
-    return CameraClip(plan, path, description, len(times), length, lead, labels)
+    return CameraClip(plan, path, description, len(times), length, labels)
 
 
 def _copy(packets: Packets, path: Path, seconds: float) -> tuple[list[float], int]:

@@ -40,6 +40,7 @@ _SAVING_KEYS = {
     "estimator",
     "warper",
     "sample_interval",
+    "shortest_visit",
     "fast_decode",
     "max_fps",
     "max_delay",
@@ -194,9 +195,8 @@ def _given(section: Section, without: set[str]) -> dict[str, Any]:
 def _compared(sample: CameraClip, results: Sequence[FrameResult], rows: Array) -> Comparison:
     frames = [result.frame for result in results]
     fps = len(frames) / (frames[-1] - frames[0] + 1) * sample.frames / sample.seconds
-    # The frames that a decoder holds back are lost where the loop starts again.
-    shown = rows[rows[:, 0] <= sample.frames - sample.lead]
-    return Comparison(track_rows(results), unrolled(shown, frames, sample.frames, sample.lead), fps)
+    shown = rows[rows[:, 0] <= sample.frames]
+    return Comparison(track_rows(results), unrolled(shown, frames, sample.frames), fps)
 
 
 def _labelled(sample: CameraClip, results: Sequence[FrameResult], labels: Labels) -> Comparison:

@@ -12,6 +12,7 @@ from afss.cli.counts import counts
 from afss.cli.demo import demo
 from afss.cli.eval import evaluate
 from afss.cli.run import run
+from afss.cli.throughput import throughput
 from afss.cli.train import train
 from afss.engine.errors import AfssError, UsageError, describe
 
@@ -45,7 +46,7 @@ def afss(
     """
 
 
-for command in (demo, run, train, counts, check, bench):
+for command in (demo, run, train, counts, check, bench, throughput):
     app.command()(command)
 app.command("eval")(evaluate)
 

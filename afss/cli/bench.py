@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from afss.cli.measuring import checked_presets, print_table
 from afss.cli.options import Classes, ConfigFile, ModelName, Sources
 from afss.engine.errors import AfssError, UsageError
 from afss.engine.system.files import unused_path
@@ -79,15 +80,9 @@ def bench(
     report = _report_path(report)
 
     from afss.config.loading import load_config
-    from afss.config.validation import as_list
 
     settings = load_config(config, sources or (), model=model, classes=classes)
-    names = [str(load_config(preset=name).preset) for name in as_list(presets)]
-    if not names:
-        raise UsageError("--presets names no preset")
-
-    from rich.console import Console
-    from rich.table import Column, Table
+    names = checked_presets(presets)
 
     from afss.bench.advice import Targets
     from afss.bench.capacity import Machine, free_memory_mb
@@ -100,16 +95,8 @@ def bench(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     box = Machine(cores or usable_cores(), memory * 1000 if memory else free_memory_mb())
     targets = Targets(min_accuracy, min_fps)
-    advice = advise(
-        settings, list(dict.fromkeys(names)), seconds, box, targets, truth, errors.print
-    )
-    (first, *headings), *rows = advice.table()
-    table = Table(
-        first, *(Column(text, justify="right") for text in headings), box=None, pad_edge=False
-    )
-    for row in rows:
-        table.add_row(*row)
-    Console(highlight=False).print(table)
+    advice = advise(settings, names, seconds, box, targets, truth, errors.print)
+    print_table(advice.table())
     print("", *advice.notes(), "", advice.verdict(), sep="\n")
     try:
         with report.open("x", encoding="utf-8") as file:
