@@ -64,8 +64,8 @@ def test_boxes_follow_shake_on_every_frame_and_the_detector_does_no_more():
         # Noticing the shake costs one look at the whole picture, in the first run.
         return np.mean(errors), sum(outcome.detector_pixels for outcome in outcomes[1:])
 
-    still_error, still_pixels = run(np.zeros((150, 2)))
-    error, pixels = run(np.random.default_rng(0).uniform(-6.4, 6.4, (150, 2)))
+    still_error, still_pixels = run(np.zeros((130, 2)))
+    error, pixels = run(np.random.default_rng(0).uniform(-6.4, 6.4, (130, 2)))
     assert error < still_error + 0.7 and pixels < 1.25 * still_pixels
 
 

@@ -98,8 +98,8 @@ def test_a_reference_follows_the_loop():
     rows = np.array(
         [[frame, 1, 20 * frame, 0, 20 * frame + 10, 10] for frame in range(1, 9)], float
     )
-    looped = unrolled(rows, [9, 10, 13, 14], period=10, lead=2)
-    assert looped[:, :3].tolist() == [[9, 1, 140], [10, 1, 160], [13, 3, 20], [14, 3, 40]]
+    looped = unrolled(rows, [7, 8, 11, 12], period=10)
+    assert looped[:, :3].tolist() == [[7, 1, 140], [8, 1, 160], [11, 3, 20], [12, 3, 40]]
     same, missed = Comparison(looped, looped, 2), Comparison(looped[:0], looped, 2)
     assert agreement([same]) == mota([same]) == 100
     assert agreement([same, missed]) == mota([same, missed]) == 50

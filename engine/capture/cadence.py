@@ -8,8 +8,8 @@ from afss.engine.video.frames import SourceFrame
 # Keeps a stream whose clock is far too slow from going unwatched.
 MAX_FRAMES_PER_SAMPLE = 15
 # A sample waits for an entry that is expected within this many intervals of the last sample, and
-# this time. The frames between are then never decoded. Raise them to decode and to follow less.
-_INTERVALS_TO_ENTRY, _MAX_SECONDS_TO_ENTRY = 2.2, 0.41
+# the frames between are never decoded. Raise it to decode less, and to lose more fast objects.
+_INTERVALS_TO_ENTRY = 1.5
 # Disposable frames are spared while the others are at most this many intervals apart. Raise it to
 # the same end.
 _INTERVALS_BETWEEN_REFERENCES = 1.6
@@ -59,7 +59,7 @@ class Cadence:
         time, elapsed = frame.info.time, frame.info.time - self._sampled_at
         if self._is_new_entry and elapsed >= interval / 2:
             return True
-        patience = max(min(_INTERVALS_TO_ENTRY * interval, _MAX_SECONDS_TO_ENTRY), interval)
+        patience = _INTERVALS_TO_ENTRY * interval
         # The margin allows for timestamps that were rounded.
         if time + 0.002 < self._entry_expected_at <= self._sampled_at + patience:
             return False

@@ -26,8 +26,11 @@ class Observer:
 
     @property
     def is_steadying(self) -> bool:
-        """Then the frames between samples are wanted too."""
         return self._stabiliser.is_active
+
+    @property
+    def needs_every_frame(self) -> bool:
+        return self._stabiliser.needs_every_frame
 
     def shake_of(self, decoded: DecodedFrame) -> tuple[float, float]:
         """For a frame between samples."""

@@ -160,10 +160,10 @@ class Sampler:
 
     def _awake(self, frame: SourceFrame) -> Iterator[_Taken]:
         observer, cadence, info = self._observer, self._cadence, frame.info
-        has_picture = cadence.note(frame, observer.is_steadying)
+        has_picture = cadence.note(frame, observer.needs_every_frame)
         is_kept, decoded = self._pace.is_due(info.time), None
         is_wanted = is_kept and has_picture and cadence.is_due(frame, self._interval_at(info.time))
-        is_needed = is_wanted or (is_kept and has_picture and observer.is_steadying)
+        is_needed = is_wanted or (is_kept and has_picture and observer.needs_every_frame)
         # A key frame may change the size, and tells whether the picture has frozen.
         is_key = cadence.is_new_entry or (frame.coded.is_key and frame.coded.role is not Role.ENTRY)
         if (is_needed or is_key) and (decoded := frame.decode()):
@@ -179,7 +179,7 @@ class Sampler:
             cadence.note_sample(frame)
             self._shake = sample.shake
             self._tempo.note(sample.seen)
-        elif decoded and observer.is_steadying:
+        elif decoded and observer.needs_every_frame:
             self._shake = observer.shake_of(decoded)
         yield _Taken(self._completed(info, is_unseen=is_wanted and not decoded), sample)
 

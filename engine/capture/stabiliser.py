@@ -17,6 +17,11 @@ LONG_SIDE = 256
 _MAX_SHAKE, _LEAST_STEP = 0.035, 0.0004
 # A quarter of a pixel of the estimator's picture. Less, or a slow drift, hardly shows as change.
 _LEAST_JITTER, _TREND_SECONDS = 0.0015, 0.5
+# With less, the frames between samples are not measured. Raise it to save that, as boxes wobble.
+_VISIBLE_JITTER = 0.003
+# Where the camera points on average may drift this far, plus this many times its jitter. Beyond
+# that, the strip at the picture's edge that shows an old frame would hide newcomers.
+_MAX_DRIFT, _DRIFT_PER_JITTER = 0.005, 1.5
 _MAX_ZOOM = 0.006
 # In a crowd, the background may be a small part of the picture. It alone agrees closely.
 _SEARCH = Search(window=16, tolerance=0.25, least_share=0.15, attempts=200)
@@ -78,12 +83,13 @@ class _Lock:
             if time - self.reference.time > _RENEW_SECONDS:
                 self.reference = _Reference.of(luma, shake, time)
         is_near = max(abs(self.shake.real), abs(self.shake.imag)) <= _MAX_SHAKE
+        is_near &= abs(self.trend) <= _MAX_DRIFT + _DRIFT_PER_JITTER * self.jitter
         return is_near and time <= min(self.ends_at, self.measured_at + _MAX_BLIND_SECONDS)
 
 
 class Stabiliser:
-    """Costs nothing until the camera has moved. It then measures every frame, for as long as the
-    camera shakes and does not travel.
+    """Costs nothing until the camera has moved. It then measures pictures for as long as the camera
+    shakes and does not travel.
     """
 
     def __init__(self) -> None:
@@ -93,6 +99,10 @@ class Stabiliser:
     @property
     def is_active(self) -> bool:
         return self._lock is not None
+
+    @property
+    def needs_every_frame(self) -> bool:
+        return self._lock is not None and self._lock.jitter > _VISIBLE_JITTER
 
     def lock_on(self, picture: Picture, time: float) -> None:
         """The camera has moved: keep later pictures where this one is."""

@@ -10,11 +10,13 @@ from afss.engine.records import Observation
 
 # After this long with no change a camera is at rest.
 _REST_AFTER_SECONDS = 1.0
-# A scene is quick if this share of its change is away from the last sample's, or the camera moves,
-# and stays so for this long. Raise the share to sample fast objects less often.
-_QUICK_SHARE, _QUICK_SECONDS = 0.25, 1.0
-# A few cells that flicker are no fast object. Raise it to sample small ones less often.
+# A scene is quick if the camera moves, or if change leaps to cells that the last sample's did not
+# touch: this many of them, or this share of all. Raise them to sample fast objects less often.
+_LEAPING_CELLS, _LEAPING_SHARE = 8, 0.25
+# Fewer cells than this only flicker.
 _FLICKERING_CELLS = 3
+# It stays quick for this long.
+_QUICK_SECONDS = 1.0
 # The factor on the interval of a scene that is not quick. Raise it to follow walkers less closely.
 _SLOW_FACTOR = 1.42
 
@@ -37,8 +39,8 @@ class Tempo:
         change = seen.change.astype(np.uint8)
         reached, self._reached = self._reached, cv2.dilate(change, np.ones((3, 3), np.uint8))
         fresh = change > reached if reached.shape == change.shape else change
-        limit = _QUICK_SHARE * np.count_nonzero(change) + _FLICKERING_CELLS
-        if np.count_nonzero(fresh) > limit:
+        limit = _LEAPING_SHARE * np.count_nonzero(change) + _FLICKERING_CELLS
+        if np.count_nonzero(fresh) > min(limit, _LEAPING_CELLS):
             self._quick_at = seen.time
 
     def still_seconds(self, time: float) -> float:

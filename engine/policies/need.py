@@ -110,7 +110,7 @@ class NeedPolicy:
     def __init__(
         self,
         rate: float = 1.5,
-        object_pixels: float = 26.0,
+        object_pixels: float = 31.0,
         survey_seconds: float = 6.0,
         thrift: float | None = None,
     ) -> None:
