@@ -34,7 +34,7 @@ _ENCODINGS = {
         "libx264",
         f"{_KEYS}:nal-hrd=cbr:bitrate=4000:vbv-maxrate=4000:vbv-bufsize=4000",
     ),
-    "H.264, variable rate": ("driveway", "libx264", f"{_KEYS}:crf=23"),
+    "H.264, variable rate": ("driveway", "libx264", f"{_KEYS}:crf=27"),
     "H.265, constant rate": (
         "parking",
         "libx265",

@@ -61,12 +61,13 @@ def test_boxes_follow_shake_on_every_frame_and_the_detector_does_no_more():
             np.abs(r.tracks[0].box - car(r.frame - 1) - np.tile(offsets[r.frame - 1], 2)).mean()
             for r in results[10:]
         ]
-        # Noticing the shake costs one look at the whole picture, in the first run.
+        # Noticing the shake costs one look at the whole picture, in the first batch.
         return np.mean(errors), sum(outcome.detector_pixels for outcome in outcomes[1:])
 
     still_error, still_pixels = run(np.zeros((130, 2)))
     error, pixels = run(np.random.default_rng(0).uniform(-6.4, 6.4, (130, 2)))
-    assert error < still_error + 0.7 and pixels < 1.25 * still_pixels
+    # The samples fall on other frames, which may take a pass or two more.
+    assert error < still_error + 0.7 and pixels < still_pixels + 2 * 128 * 128
 
 
 @pytest.mark.parametrize("kind", ["difference", "farneback", "cnn"])

@@ -2,10 +2,10 @@
 
 from math import inf
 
-import cv2
 import numpy as np
 
 from afss.engine.geometry import Array
+from afss.engine.policies.regions import leapt_to
 from afss.engine.records import Observation
 
 # After this long with no change a camera is at rest.
@@ -25,22 +25,15 @@ class Tempo:
     def __init__(self, quick_interval: float, rest_interval: float) -> None:
         self._quick_interval, self._rest_interval = quick_interval, rest_interval
         self._changed_at = self._quick_at = inf
-        self._reached: Array = np.empty((0, 0), np.uint8)
-        """The cells that the last sample's change touched."""
+        self._change: Array = np.empty((0, 0), bool)
 
     def note(self, seen: Observation) -> None:
+        before, change = self._change, seen.change
+        self._change = before if change is None else change
         if seen.is_still and self._changed_at < inf:
-            self._reached = self._reached[:0]
             return
         self._changed_at = seen.time
-        if seen.change is None or seen.shift != (0, 0) or seen.cut:
-            self._quick_at = seen.time
-            return
-        change = seen.change.astype(np.uint8)
-        reached, self._reached = self._reached, cv2.dilate(change, np.ones((3, 3), np.uint8))
-        fresh = change > reached if reached.shape == change.shape else change
-        limit = _LEAPING_SHARE * np.count_nonzero(change) + _FLICKERING_CELLS
-        if np.count_nonzero(fresh) > min(limit, _LEAPING_CELLS):
+        if change is None or seen.shift != (0, 0) or seen.cut or _leaps(change, before):
             self._quick_at = seen.time
 
     def still_seconds(self, time: float) -> float:
@@ -52,3 +45,8 @@ class Tempo:
         if time - self._quick_at < _QUICK_SECONDS:
             return self._quick_interval
         return min(_SLOW_FACTOR * self._quick_interval, self._rest_interval)
+
+
+def _leaps(change: Array, before: Array) -> bool:
+    limit = _LEAPING_SHARE * np.count_nonzero(change) + _FLICKERING_CELLS
+    return bool(np.count_nonzero(leapt_to(change, before)) > min(limit, _LEAPING_CELLS))

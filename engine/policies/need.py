@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
-from math import inf, prod
+from math import exp, inf, prod
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,7 +20,14 @@ from afss.engine.geometry import (
     iou,
     to_cells,
 )
-from afss.engine.policies.regions import around_blobs, blobs, merged_regions, zooms_for
+from afss.engine.policies.regions import (
+    around_blobs,
+    blobs,
+    leapt_to,
+    merged_regions,
+    solid,
+    zooms_for,
+)
 from afss.engine.policies.scale import ScaleTuner
 from afss.engine.records import Action, Decision, Observation, PassRecord, Tracks
 
@@ -35,6 +42,9 @@ _CHANGE_DEADLINE_SECONDS = 1.5
 _NOVEL_CELLS = 3.0
 # Added to it for such change at the picture's edge. Raise it to find newcomers sooner.
 _EDGE_WEIGHT = 0.6
+# Change of which this share has leapt since the last sample has this need, as whatever made it will
+# soon be gone. Raise the share, or lower the need, to spend less on very fast objects.
+_LEAPING_SHARE, _LEAPING_NEED = 0.25, 4.0
 # The need of any moving track. Raise it to detect more often in every busy scene.
 _MOVING_TRACK_NEED = 0.4
 # Need per box size a second, up to that speed. Raise them to spend more on fast objects.
@@ -127,7 +137,7 @@ class NeedPolicy:
         self._size: Size | None = None
         self._camera_moved = self._is_idle = False
         self._empty_passes = 0
-        self._unseen_change: Array = np.zeros((0, 0), bool)
+        self._unseen_change = self._last_change = np.zeros((0, 0), bool)
         self._background_motion: Array = np.zeros((0, 0), np.float32)
 
     def for_delay(self, max_delay: float) -> "NeedPolicy":
@@ -169,14 +179,20 @@ class NeedPolicy:
         if tracks.visible.any() or seen.time - self._changed_at > _EMPTY_RESET_SECONDS:
             self._empty_passes = 0
         boxes = self._search_boxes(seen, tracks)
-        is_moving = False
+        is_moving, before, self._last_change = False, self._last_change, change
         if change.any():
+            self._background_motion *= exp(
+                (self._changed_at - seen.time) / _BACKGROUND_FADING_SECONDS
+            )
             self._changed_at = seen.time
             self._unseen_change |= change
             cells = to_cells(boxes, seen.size, change)
             active = cell_counts(cells, change) > 0
             is_moving = bool(active.any()) or self._last_pass_at > tracks.time
-            novelty = self._novelty(change, cell_mask(cells, change), elapsed)
+            explained = cell_mask(cells, change)
+            novelty = self._novelty(change, explained, elapsed)
+            if novelty and seen.shift == (0, 0) and self._leaps(change, before, explained):
+                novelty = _LEAPING_NEED
             novelty *= _EMPTY_PASS_FACTOR ** max(self._empty_passes - _FREE_EMPTY_PASSES, 0)
             need = self._rate * max(novelty, _track_need(seen, tracks, active, self._layout))
             self._need = max(self._need, need, 1 / _CHANGE_DEADLINE_SECONDS)
@@ -224,7 +240,6 @@ class NeedPolicy:
         """A need. Cells that keep changing with no object in them count less and less."""
         unexplained = change & ~explained
         background = self._background_motion
-        background *= 1 - elapsed / _BACKGROUND_FADING_SECONDS
         background[explained] *= 1 - elapsed
         rise = unexplained * (elapsed / _EDGE_LEARNING_SECONDS)
         rise[2:-2, 2:-2] *= _EDGE_LEARNING_SECONDS / _BACKGROUND_LEARNING_SECONDS
@@ -234,6 +249,15 @@ class NeedPolicy:
         everywhere, enough = float(fresh.sum()), min(_NOVEL_CELLS, change.size)
         at_edge = everywhere - float(fresh[1:-1, 1:-1].sum())
         return min(everywhere / enough, 1.0) + _EDGE_WEIGHT * min(at_edge / enough, 1.0)
+
+    def _leaps(self, change: Array, before: Array, explained: Array) -> bool:
+        """Whether something that no track explains is far from where it was a sample ago."""
+        fresh = leapt_to(change, before) & ~explained
+        enough = _LEAPING_SHARE * np.count_nonzero(change)
+        if np.count_nonzero(fresh) < enough or not before.any():
+            return False
+        fresh &= self._background_motion < _BACKGROUND_LEVEL
+        return bool(np.count_nonzero(solid(fresh)) >= enough)
 
     def _full_scan(self, seen: Observation, tracks: Tracks, price: float) -> Decision:
         self._last_scan_at = self._time

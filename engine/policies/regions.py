@@ -27,6 +27,18 @@ def blobs(change: Array, size: Size) -> Array:
     return stats * ((size[0] / change.shape[1], size[1] / change.shape[0]) * 2)
 
 
+def leapt_to(change: Array, before: Array) -> Array:
+    """The changed cells that the change before did not touch, as behind a fast object."""
+    if before.shape != change.shape:
+        return change
+    return change > cv2.dilate(before.astype(np.uint8), np.ones((3, 3), np.uint8))
+
+
+def solid(cells: Array) -> Array:
+    """Less the lone cells and thin lines, which are rain, noise or the rim of something slow."""
+    return cv2.morphologyEx(cells.view(np.uint8), cv2.MORPH_OPEN, np.ones((2, 2), np.uint8)) > 0
+
+
 def around_blobs(boxes: Array) -> Array:
     """Room for the whole of an object of which only a part may have changed."""
     return grown(
