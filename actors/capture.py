@@ -146,7 +146,7 @@ class CaptureActor:
         meter: CpuMeter = defaultdict(float)
         stages = Stages(
             partial(self._scheduler.call, meter=meter),
-            PoolClient(self._pool, meter, camera.source.is_live),
+            PoolClient(self._pool, meter, camera.source.is_live, lambda: len(self._stops) == 1),
             partial(self._warp.call, meter=meter),
             partial(tracker.call, meter=meter),
         )

@@ -7,6 +7,7 @@ and then joined again and again.
 
 import argparse
 from collections.abc import Iterator, Sequence
+from fractions import Fraction
 from itertools import cycle, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -71,7 +72,7 @@ _VISITORS = {
 def walker(clip: Clip) -> list[tuple[Array, Array]]:
     """The pixels and the outline of a person who walks alone, for some frames."""
     frames = islice(open_recording(clip.path).frames(), 200)
-    images = np.array([frame.to_ndarray(format="bgr24") for _, frame in frames])
+    images: Array = np.array([frame.to_ndarray(format="bgr24") for _, frame in frames])
     background, truth = np.median(images[::10], axis=0).astype(np.uint8), clip.labels.truth
     truth = truth[(truth[:, 0] <= len(images)) & (truth[:, 2:] > 0).all(axis=1)]
     is_alone = [
@@ -144,8 +145,8 @@ def joined(source: Path, target: Path, seconds: int) -> list[tuple[int, str]]:
         data = [bytes(packet) for packet in container.demux() if packet.size]
         for index in range(seconds * _FPS):
             packet = av.Packet(data[order[index // _FPS] * _FPS + index % _FPS])
-            packet.stream, packet.time_base = stream, container.streams.video[0].time_base
-            packet.pts = packet.dts = index * 1000 // _FPS
+            packet.stream, packet.time_base = stream, Fraction(1, _FPS)
+            packet.pts = packet.dts = index
             packet.is_keyframe = not index % _FPS
             output.mux(packet)
     return [(start, name) for start, name in visits if start + _VISIT_SECONDS <= seconds]

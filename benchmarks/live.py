@@ -5,7 +5,7 @@ import logging
 import random
 import signal
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from itertools import cycle, groupby, islice, pairwise
 from pathlib import Path
@@ -95,13 +95,17 @@ class Scenarios:
         ), self._service(trial)
 
     def no_delay(self) -> tuple[str, Rows]:
-        trial = self._run(self._labelled, 120, max_delay=0)
+        trial = self._run(self._labelled, 120, settings={"max_delay": 0})
         return self._title(trial, "the labelled clips at `--max-delay 0`"), self._service(trial)
 
     def overload(self) -> tuple[str, Rows]:
-        trial = self._run(self._all * 6, 120)
+        trial = self._run(self._all * 6, 120, priorities={"cam1": 5})
+        important = trial.watched.pop("cam1")
+        others = list(trial.watched.values())
         return self._title(trial, "each clip six times"), [
             *self._service(trial, with_accuracy=False),
+            ("Time watched, of the one camera with a higher priority", f"{important:.0%}"),
+            ("Time watched, of the others", f"{np.mean(others):.0%}"),
             ("Greatest latency", f"{trial.latencies.max():.2f} s"),
             (
                 "Longest time without a result",
@@ -217,10 +221,11 @@ class Scenarios:
         seconds: float,
         saboteur: Callable[[Trial, Path], None] | None = None,
         is_scaled: bool = True,
-        **settings: float,
+        priorities: Mapping[str, float] | None = None,
+        settings: Mapping[str, float] | None = None,
     ) -> Trial:
         options = self._options
-        config = {"model": options.model, **settings}
+        config = {"model": options.model, **(settings or {})}
         return run_trial(
             clips,
             config,
@@ -228,6 +233,7 @@ class Scenarios:
             options.work,
             saboteur,
             self._classes,
+            priorities,
         )
 
     def _title(self, trial: Trial, what: str) -> str:
@@ -243,6 +249,7 @@ class Scenarios:
                 "Latency, median and p95",
                 f"{np.median(trial.latencies):.3f} s, {trial.p95_latency:.3f} s",
             ),
+            ("Until all cameras had started", f"{trial.start_up_seconds:.1f} s"),
             ("Peak memory", f"{max(memory for _, memory in trial.memory_mb):.0f} MB"),
             ("Cores used by AFSS", f"{trial.cores:.2f}"),
             ("Yardstick before and after", ", ".join(f"{ms:.0f} ms" for ms in trial.yardsticks)),

@@ -21,6 +21,7 @@ import numpy as np
 import afss
 from afss.bench.usage import TreeUsage
 from afss.engine.geometry import Array
+from afss.engine.overload.load import Shedding
 from benchmarks.clips import Clip
 
 _ADDRESS = "127.0.0.1:18554"
@@ -92,19 +93,23 @@ class Trial:
     cameras: dict[str, CameraLog] = field(default_factory=dict)
     start: float = np.inf
     end: float = np.inf
-    """The span that counts, in Unix time. It begins shortly after every camera has a result."""
+    """The span that counts, in Unix time. It begins shortly after every camera has started."""
     memory_mb: list[tuple[float, float]] = field(default_factory=list)
     cores: float = 0.0
     """Used by AFSS, on average."""
     yardsticks: list[float] = field(default_factory=list)
     """The machine's own speed before and after, as `yardstick` gives it."""
+    start_up_seconds: float = 0.0
+    """From the call of `afss.track` until every camera had a result, or was waiting its turn."""
+    watched: dict[str, float] = field(default_factory=dict)
+    """The share of the span in which each camera was watched."""
     summary: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
     def latencies(self) -> Array:
         """From sending to delivery, for the frames that were sent within the span."""
         parts = []
-        for log in self.cameras.values():
+        for log in (log for log in self.cameras.values() if len(log.results)):
             sent = log.sent[np.minimum(log.indices(), len(log.sent) - 1)]
             parts.append((log.results[:, 2] - sent)[(sent >= self.start) & (sent < self.end)])
         return np.concatenate(parts)
@@ -126,23 +131,27 @@ def run_trial(
     work: Path,
     saboteur: Callable[[Trial, Path], None] | None = None,
     classes_by_clip: Mapping[str, Sequence[str]] | None = None,
+    priorities: Mapping[str, float] | None = None,
 ) -> Trial:
     """A camera for each clip. `saboteur` runs in a thread through the span that counts."""
     trial, folder = Trial(yardsticks=[yardstick()]), work / "live"
     rows: dict[str, array[float]] = defaultdict(lambda: array("d"))
     with cameras_on_air(clips, folder) as urls:
         usage = TreeUsage(without_present_children=True)
-        cameras = {
+        cameras: dict[str, dict[str, Any]] = {
             name: {"source": urls[name], "classes": (classes_by_clip or {}).get(clip.name)}
             for name, clip in zip(urls, clips, strict=True)
         }
         # The duration is in case a camera never answers.
+        for name, priority in (priorities or {}).items():
+            cameras[name]["priority"] = priority
+        called_at = time.time()
         session = afss.track(cameras, out=folder / "out", duration=seconds + 180, **settings)
         for result in session:
             now = time.time()
             rows[result.camera].extend((result.frame, result.time, now, result.action == "FULL"))
-            if trial.start == np.inf and len(rows) == len(urls):
-                trial.start = now + _WARM_UP_SECONDS
+            if trial.start == np.inf and _have_started(session):
+                trial.start_up_seconds, trial.start = now - called_at, now + _WARM_UP_SECONDS
                 trial.end = trial.start + seconds
                 threading.Thread(target=_watch, args=(trial, usage, session), daemon=True).start()
                 if saboteur:
@@ -155,15 +164,27 @@ def run_trial(
     return trial
 
 
+def _have_started(session: afss.Session) -> bool:
+    return all(s.frames or s.shedding is Shedding.DECODING for s in session.cameras.values())
+
+
+def _watched_seconds(session: afss.Session) -> dict[str, float]:
+    return {name: status.health.watched_seconds for name, status in session.cameras.items()}
+
+
 def _watch(trial: Trial, usage: TreeUsage, session: afss.Session) -> None:
     time.sleep(max(trial.start - time.time(), 0))
     usage.sample()
-    spent_before = sum(usage.cpu_seconds().values())
+    spent_before, watched_before = sum(usage.cpu_seconds().values()), _watched_seconds(session)
     while (left := trial.end - time.time()) > 0:
         time.sleep(min(left, _MEMORY_SECONDS))
         usage.sample()
         trial.memory_mb.append((time.time() - trial.start, usage.memory_mb()))
     trial.cores = (sum(usage.cpu_seconds().values()) - spent_before) / (trial.end - trial.start)
+    trial.watched = {
+        name: min((seconds - watched_before[name]) / (trial.end - trial.start), 1)
+        for name, seconds in _watched_seconds(session).items()
+    }
     # The last frames that count are still on their way.
     time.sleep(3)
     session.stop()

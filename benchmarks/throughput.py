@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from afss.bench.measurement import Measurement, execute
+from afss.bench.measurement import Measurement, decoding_seconds, execute
 from afss.engine.detectors.store import prepare_model
 from afss.engine.geometry import Array
 from afss.evaluation.agreement import found_tracks
@@ -95,7 +95,7 @@ class Bench:
             for name in stock.by_clip
         ]
         return (
-            f"The labelled set\n\n{comparison(stock, rows)}\n"
+            f"The labelled set\n\n{comparison(stock, rows)}\n{self._floor(clips)}\n"
             "![HOTA against cameras per core](throughput.png)\n\n"
             f"The cheapest peer within 2 HOTA of stock is {rival.name}. AFSS holds "
             f"{rival.cost / default.cost:.1f}x its cameras. Of the gain over stock, "
@@ -114,6 +114,7 @@ class Bench:
             ]
             text += (
                 f"\n`{clips.name}` ({', '.join(clips.classes)})\n\n{comparison(stock, [ours])}\n"
+                f"{self._floor(clips)}\n"
             )
             text += table(["Clip, over all passes", "Its tracks found", "Ours it finds"], counts)
         return text
@@ -209,6 +210,10 @@ class Bench:
             rows.append([len(hotas), *figures])
         headings = [_SPEED_HEADINGS[1], "Peak memory", f"HOTA of the first {shorter:g} s"]
         return table(["Labelled cameras at once", *headings], rows)
+
+    def _floor(self, clips: ClipSet) -> str:
+        cost = np.mean([1000 * decoding_seconds(c.path) / c.seconds for c in clips.clips])
+        return f"Decoding every frame costs {cost:.1f} ms by itself.\n"
 
     def _measure_peer(self, peer: Peer, clips: ClipSet, model: Path) -> Row:
         runner = PeerRunner(model, self._options.work)

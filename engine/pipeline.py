@@ -196,11 +196,12 @@ class Pipeline:
                 camera.priority,
             )
         )
+        last = schedule.decisions[-1]
         outcome.checkpoint = replace(
             before,
             schedule_state=schedule.state,
             passes=(),
-            idle_until=schedule.decisions[-1].idle_until,
+            idle_until=last.idle_until if last.action is Action.SKIP else -inf,
         )
         outcome.is_starved = schedule.is_starved
         outcome.need = max(decision.need or 0 for decision in schedule.decisions)

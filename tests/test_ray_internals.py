@@ -22,6 +22,9 @@ class Actor:
     def environment(self):
         return dict(os.environ)
 
+    def parent(self):
+        return os.getppid()
+
     def die(self):
         os._exit(1)
 
@@ -41,10 +44,16 @@ for _ in range(2):
         found["entrypoints"] = [job["Entrypoint"] for job in ray._private.state.jobs()]
         children = [c for c in psutil.Process().children() if c.status() != psutil.STATUS_ZOMBIE]
         found["children"] = [" ".join(child.cmdline()[:3]) for child in children]
+        found["descendants"] = [" ".join(c.cmdline()[:3]) for c in psutil.Process().children(True)]
+        found["parent"] = " ".join(psutil.Process(ray.get(actor.parent.remote())).cmdline())
         found["in_my_group"] = [c.name() for c in children if os.getpgid(c.pid) == os.getpgrp()]
         found["has_handler"] = signal.getsignal(signal.SIGTERM) is handler
         ray.wait([actor.die.remote()])
         time.sleep(1)
+        next(c for c in children if "fork_server" in " ".join(c.cmdline())).kill()
+        late = [Actor.remote() for _ in range(len(os.sched_getaffinity(0)) + 1)]
+        parents = ray.get([actor.parent.remote() for actor in late])
+        found["late_parents"] = [psutil.Process(pid).name() for pid in parents]
 Path(os.environ["FOUND"]).write_text(json.dumps(found))
 """
 
@@ -67,6 +76,15 @@ def test_ray_takes_the_loopback_address_though_it_was_imported_first(driver):
 def test_the_server_that_asks_cloud_addresses_and_the_idle_daemons_do_not_run(driver):
     assert any("raylet" in child for child in driver.children)
     assert not [child for child in driver.children if ".py" in child]
+
+
+def test_workers_are_forked_and_the_agents_do_not_run(driver):
+    assert "fork_server" in driver.parent
+    assert not [name for name in driver.descendants if "agent" in name.lower()]
+
+
+def test_workers_still_start_if_the_fork_server_is_killed(driver):
+    assert "raylet" in driver.late_parents
 
 
 def test_ray_does_not_record_the_command_line(driver):

@@ -136,6 +136,17 @@ def test_a_small_newcomer_among_large_objects_is_found_in_the_stated_time(speed,
     assert 6 <= found[0] <= 6 + seconds
 
 
+def test_an_object_that_crosses_in_a_second_is_one_track_however_often_it_comes():
+    def picture(n):
+        left = 30 * (n % 240 - 100) - 60
+        return staged(*[("ball", (left, 150, left + 60, 210))] * (-60 < left < 640))
+
+    results = results_of(as_frames(map(picture, range(720)), 20))
+    visits = [results[start : start + 24] for start in range(100, 720, 240)]
+    assert [len(ids_in(visit)) for visit in visits] == [1, 1, 1]
+    assert all(sum(bool(result.tracks) for result in visit) >= 14 for visit in visits)
+
+
 def test_regions_cost_less_than_whole_pictures_and_warp_follows_between_passes():
     def ball(n):
         return 60 + 6 * n, 180 + 60 * np.sin(n / 6), 100 + 6 * n, 220 + 60 * np.sin(n / 6)

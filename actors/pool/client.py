@@ -3,7 +3,9 @@
 import re
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
+from math import ceil
 
 from afss.actors.pool.detectors import DetectorPool
 from afss.actors.transport.answer import START_UP
@@ -23,7 +25,11 @@ Failure = StageError | StageCrashError
 class PoolClient:
     """A canvas that fails again and again is left undetected, and `DetectReply.error` says why."""
 
-    def __init__(self, pool: DetectorPool, meter: CpuMeter, is_live: bool) -> None:
+    def __init__(
+        self, pool: DetectorPool, meter: CpuMeter, is_live: bool, is_alone: Callable[[], bool]
+    ) -> None:
+        """A camera that `is_alone` spreads even a few passes over all detectors."""
+        self._is_alone = is_alone
         self._pool, self._meter, self._is_live = pool, meter, is_live
         self._failures = 0
         self._rest_after_crash = Backoff(_REST_SECONDS, _LONGEST_REST_SECONDS)
@@ -32,10 +38,12 @@ class PoolClient:
         self._rests_until = 0.0
 
     def __call__(self, request: DetectRequest) -> DetectReply:
-        canvases = request.canvases
+        canvases, size = request.canvases, _CANVASES_PER_CALL
+        if self._is_alone():
+            size = min(ceil(len(canvases) / len(self._pool)), size)
         parts = [
-            request._replace(canvases=canvases[start : start + _CANVASES_PER_CALL])
-            for start in range(0, len(canvases), _CANVASES_PER_CALL)
+            request._replace(canvases=canvases[start : start + size])
+            for start in range(0, len(canvases), size)
         ]
         if len(parts) == 1 or self._is_on_trial:
             return self._detect(request, self._meter)

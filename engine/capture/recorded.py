@@ -1,8 +1,9 @@
 """A recording's batches. The consumer sets the pace, so nothing is lost."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Generator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from afss.engine.camera import Camera
@@ -10,6 +11,9 @@ from afss.engine.capture.batch import FrameBatch
 from afss.engine.capture.feed import FeedItem, FeedStatus
 from afss.engine.capture.sampler import Sampler
 from afss.engine.video.files import open_recording
+
+# Decoding goes on through the slow batch that holds a full scan.
+_BATCHES_AHEAD = 2
 
 
 def recorded_feed(
@@ -25,12 +29,13 @@ def recorded_feed(
         return next(batches, None), time.thread_time() - started
 
     with ThreadPoolExecutor(1, "decode") as decoder:
-        upcoming = None
+        upcoming: deque[Future[tuple[FrameBatch | None, float]]] = deque()
         while True:
-            batch, cpu_seconds = (upcoming or decoder.submit(read)).result()
+            batch, cpu_seconds = (upcoming.popleft() if upcoming else decoder.submit(read)).result()
             if batch is None:
                 return
-            upcoming = decoder.submit(read) if may_read_ahead() else None
+            while len(upcoming) < _BATCHES_AHEAD and may_read_ahead():
+                upcoming.append(decoder.submit(read))
             if batch.frames[0].number <= after_frame:
                 batch.frames = [frame for frame in batch.frames if frame.number > after_frame]
                 batch.samples = [sample for sample in batch.samples if sample.number > after_frame]

@@ -11,7 +11,7 @@ _ENDING_SECONDS = 1.6
 _AWAKE_SECONDS = 3600.0
 # A recording is read ahead of its results by less than this, plus one spell of sleep. So when it
 # hears of a brief visit does not depend on the timing of threads.
-_NOTICE_SECONDS = 6.0
+_NOTICE_SECONDS = 8.0
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from copy import copy
-from math import exp, inf, prod
+from math import inf, prod
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from afss.engine.counting.boundaries import boundaries_of
 from afss.engine.counting.layout import Layout
 from afss.engine.geometry import (
     Array,
@@ -20,15 +19,15 @@ from afss.engine.geometry import (
     iou,
     to_cells,
 )
+from afss.engine.policies.novelty import Novelty
 from afss.engine.policies.regions import (
     around_blobs,
     blobs,
-    leapt_to,
     merged_regions,
-    solid,
     zooms_for,
 )
 from afss.engine.policies.scale import ScaleTuner
+from afss.engine.policies.track_need import track_need
 from afss.engine.records import Action, Decision, Observation, PassRecord, Tracks
 
 if TYPE_CHECKING:
@@ -38,35 +37,12 @@ if TYPE_CHECKING:
 
 # Any change gets a pass within this time. Raise it to spend less on change that proves empty.
 _CHANGE_DEADLINE_SECONDS = 1.5
-# Changed cells that no track explains, for a need of 1. Raise it to ignore smaller newcomers.
-_NOVEL_CELLS = 3.0
-# Added to it for such change at the picture's edge. Raise it to find newcomers sooner.
-_EDGE_WEIGHT = 0.6
-# Change of which this share has leapt since the last sample has this need, as whatever made it will
-# soon be gone. Raise the share, or lower the need, to spend less on very fast objects.
-_LEAPING_SHARE, _LEAPING_NEED = 0.25, 4.0
-# The need of any moving track. Raise it to detect more often in every busy scene.
-_MOVING_TRACK_NEED = 0.4
-# Need per box size a second, up to that speed. Raise them to spend more on fast objects.
-_SPEED_WEIGHT, _MAX_SPEED = 0.1, 3.0
-# Need per unit of a track's uncertainty. Raise it to check on uncertain tracks sooner.
-_UNCERTAINTY_WEIGHT = 0.4
-# Need of tracks that will overlap by this IoU within this time. Raise the weight or the time, or
-# lower the IoU, for fewer swapped IDs at more cost.
-_OVERLAP_WEIGHT, _OVERLAP_IOU, _OVERLAP_HORIZON_SECONDS = 0.4, 0.1, 0.4
-# Need of a hidden track where the picture changes, as it may be coming out, and of one that is
-# about to pass a line or a zone's edge. Raise them to lose fewer counts, at more cost.
-_EMERGING_WEIGHT, _BOUNDARY_WEIGHT = 0.2, 0.3
-# When the tracks' mean uncertainty is above the usual, the scene is too quick for `rate`. Raise
-# the weight, in need per unit of uncertainty, to spend more on it, and the usual to spend later.
-_USUAL_UNCERTAINTY, _SCENE_UNCERTAINTY_WEIGHT = 0.55, 8.0
-# That mean takes in this many calm tracks. Raise it so that a few newcomers count for less.
-_CALM_PRIOR_TRACKS = 4
 # Rain, shake or traffic of other classes is new everywhere. After this many passes that find
 # nothing, each multiplies the need by the factor. Raise either to keep trying for longer.
 _FREE_EMPTY_PASSES, _EMPTY_PASS_FACTOR = 4, 0.7
 # That count starts again after this much calm. Raise it to stay thrifty between showers.
 _EMPTY_RESET_SECONDS = 3.0
+# An idle camera goes unasked, and had its last sample about this long before the next decision.
 _STEP_AFTER_IDLING = 0.15
 # Full scans are this many times rarer in a still scene, and in one whose change is so sparse that
 # each patch gets a close look of its own. Raise them to make quiet cameras cheaper.
@@ -77,18 +53,6 @@ _EARLY_SCAN_SHARE = 0.9
 # With no time for smoothing, `rate` rises by this share, and with this much time not at all.
 # Raise either to buy back more accuracy at a short `max_delay`.
 _NO_SMOOTHING_EXTRA_RATE, _USEFUL_SMOOTHING_SECONDS = 0.7, 0.9
-
-# Background motion: a level for each cell, which rises while it changes with no object in it.
-
-# The time to rise by 1. Raise it to keep checking waving trees for longer.
-_BACKGROUND_LEARNING_SECONDS = 2.0
-# The same near the picture's edge, where a large object takes a while to become recognisable.
-_EDGE_LEARNING_SECONDS = 4.0
-# The time constant of its fall. Raise it to ignore such cells for longer after they calm down.
-_BACKGROUND_FADING_SECONDS = 30.0
-# A cell is ignored from the first level, and rises to the second at most. Raise the first to
-# ignore cells later, and the second to forget them later.
-_BACKGROUND_LEVEL, _MAX_BACKGROUND_LEVEL = 0.5, 1.5
 
 # Where to detect. A zoom is the picture's long side in detector pixels.
 
@@ -131,14 +95,16 @@ class NeedPolicy:
         self._thrift = thrift
         self._rate, self._object_pixels, self._scan_seconds = rate, object_pixels, survey_seconds
         self._time = self._last_pass_at = self._last_scan_at = self._changed_at = -inf
-        self._need, self._coarse_pass_at = 0.0, -inf
+        self._need = 0.0
+        self._coarse_pass_at = -inf
+        """Of the last pass that took the whole picture, or left some change out."""
         self._zoom, self._scale = _FIRST_ZOOM, ScaleTuner()
         self._layout = Layout()
         self._size: Size | None = None
         self._camera_moved = self._is_idle = False
         self._empty_passes = 0
-        self._unseen_change = self._last_change = np.zeros((0, 0), bool)
-        self._background_motion: Array = np.zeros((0, 0), np.float32)
+        self._unseen_change: Array = np.zeros((0, 0), bool)
+        self._novelty = Novelty()
 
     def for_delay(self, max_delay: float) -> "NeedPolicy":
         """A copy that detects more often if results may not wait to be smoothed."""
@@ -167,40 +133,33 @@ class NeedPolicy:
     def decide(self, seen: Observation, tracks: Tracks, price: float) -> Decision:
         # An estimator that does not say where the change is leaves the whole picture in question.
         change = np.full((1, 1), seen.score > 0) if seen.change is None else seen.change
-        # An idle camera goes unasked, so the last frame that it saw was more recent than this one.
         longest_step = _STEP_AFTER_IDLING if self._is_idle else 1.0
         elapsed, self._time = min(seen.time - self._time, longest_step), seen.time
         self._is_idle, self._size = False, seen.size
-        if seen.cut or change.shape != self._background_motion.shape:
-            self._background_motion = np.zeros(change.shape, np.float32)
+        if seen.cut or change.shape != self._unseen_change.shape:
+            self._novelty = Novelty(change.shape)
             self._unseen_change = np.zeros(change.shape, bool)
             return self._full_scan(seen, tracks, price)
 
         if tracks.visible.any() or seen.time - self._changed_at > _EMPTY_RESET_SECONDS:
             self._empty_passes = 0
         boxes = self._search_boxes(seen, tracks)
-        is_moving, before, self._last_change = False, self._last_change, change
+        is_moving = False
         if change.any():
-            self._background_motion *= exp(
-                (self._changed_at - seen.time) / _BACKGROUND_FADING_SECONDS
-            )
             self._changed_at = seen.time
             self._unseen_change |= change
             cells = to_cells(boxes, seen.size, change)
             active = cell_counts(cells, change) > 0
             is_moving = bool(active.any()) or self._last_pass_at > tracks.time
-            explained = cell_mask(cells, change)
-            novelty = self._novelty(change, explained, elapsed)
-            if novelty and seen.shift == (0, 0) and self._leaps(change, before, explained):
-                novelty = _LEAPING_NEED
+            novelty = self._novelty.need(seen, change, cell_mask(cells, change), elapsed)
             novelty *= _EMPTY_PASS_FACTOR ** max(self._empty_passes - _FREE_EMPTY_PASSES, 0)
-            need = self._rate * max(novelty, _track_need(seen, tracks, active, self._layout))
+            need = self._rate * max(novelty, track_need(seen, tracks, active, self._layout))
             self._need = max(self._need, need, 1 / _CHANGE_DEADLINE_SECONDS)
-        elif (
-            tracks.time >= self._last_pass_at
-            and ((tracks.doubt >= 1) & (tracks.seen_at == self._last_pass_at)).any()
-        ):
-            self._need = max(self._need, 1 / _CHANGE_DEADLINE_SECONDS)
+        else:
+            self._novelty.note_stillness()
+            is_fresh = (tracks.doubt >= 1) & (tracks.seen_at == self._last_pass_at)
+            if tracks.time >= self._last_pass_at and is_fresh.any():
+                self._need = max(self._need, 1 / _CHANGE_DEADLINE_SECONDS)
         self._camera_moved |= seen.shift != (0, 0)
 
         scan_seconds = self._scan_seconds * self._scan_factor * price
@@ -236,29 +195,6 @@ class NeedPolicy:
             boxes, _SEARCH_MARGIN_SHARE * np.abs(extents(boxes)) + _SEARCH_TRAVEL_SHARE * travel
         )
 
-    def _novelty(self, change: Array, explained: Array, elapsed: float) -> float:
-        """A need. Cells that keep changing with no object in them count less and less."""
-        unexplained = change & ~explained
-        background = self._background_motion
-        background[explained] *= 1 - elapsed
-        rise = unexplained * (elapsed / _EDGE_LEARNING_SECONDS)
-        rise[2:-2, 2:-2] *= _EDGE_LEARNING_SECONDS / _BACKGROUND_LEARNING_SECONDS
-        background += rise
-        np.minimum(background, _MAX_BACKGROUND_LEVEL, out=background)
-        fresh = np.maximum(1 - background / _BACKGROUND_LEVEL, 0) * unexplained
-        everywhere, enough = float(fresh.sum()), min(_NOVEL_CELLS, change.size)
-        at_edge = everywhere - float(fresh[1:-1, 1:-1].sum())
-        return min(everywhere / enough, 1.0) + _EDGE_WEIGHT * min(at_edge / enough, 1.0)
-
-    def _leaps(self, change: Array, before: Array, explained: Array) -> bool:
-        """Whether something that no track explains is far from where it was a sample ago."""
-        fresh = leapt_to(change, before) & ~explained
-        enough = _LEAPING_SHARE * np.count_nonzero(change)
-        if np.count_nonzero(fresh) < enough or not before.any():
-            return False
-        fresh &= self._background_motion < _BACKGROUND_LEVEL
-        return bool(np.count_nonzero(solid(fresh)) >= enough)
-
     def _full_scan(self, seen: Observation, tracks: Tracks, price: float) -> Decision:
         self._last_scan_at = self._time
         zooms = zooms_for(tracks.boxes[tracks.visible], tracks.size, self._object_pixels)
@@ -279,10 +215,13 @@ class NeedPolicy:
 
         cells = to_cells(search_boxes, size, change)
         involved = (cell_counts(cells, change) > 0) | (tracks.doubt >= 1)
-        worthwhile = change & (self._background_motion < _BACKGROUND_LEVEL)
+        worthwhile = change & ~self._novelty.is_background()
         if not involved.any() and not worthwhile.any():
             worthwhile = change
-        patches = blobs(worthwhile | (change & cell_mask(cells, change)), size)
+        examined = worthwhile | (change & cell_mask(cells, change))
+        if np.count_nonzero(examined) < np.count_nonzero(change):
+            self._coarse_pass_at = seen.time
+        patches = blobs(examined, size)
         owners = iou(patches, search_boxes) > 0
         unowned = ~owners.any(axis=1)
         patch_zooms = zooms_for(patches, size, self._object_pixels) * unowned
@@ -306,34 +245,3 @@ class NeedPolicy:
         self._unseen_change[:] = False
         self._empty_passes += 1
         return need
-
-
-def _track_need(seen: Observation, tracks: Tracks, active: Array, layout: Layout) -> float:
-    """What the neediest moving track asks for, as a share of the policy's rate."""
-    if not active.any():
-        return 0.0
-    soon = (tracks.boxes_at(seen) + tracks.velocities * _OVERLAP_HORIZON_SECONDS)[active]
-    will_overlap = (iou(soon, soon) > _OVERLAP_IOU).sum(axis=1) > 1
-    speed = np.abs(tracks.velocities[active, :2]).sum(axis=1) / np.sqrt(areas(tracks.boxes[active]))
-    wants = (
-        _SPEED_WEIGHT * np.minimum(speed, _MAX_SPEED) + _UNCERTAINTY_WEIGHT * tracks.doubt[active]
-    )
-    wants += _EMERGING_WEIGHT * (~tracks.visible & (tracks.seen_at < tracks.time))[active]
-    if layout.lines or layout.zones:
-        wants += _BOUNDARY_WEIGHT * _will_cross(tracks.boxes_at(seen)[active], soon, seen, layout)
-    excess = tracks.doubt[active] - _USUAL_UNCERTAINTY
-    scene_uncertainty = _SCENE_UNCERTAINTY_WEIGHT * max(
-        float(excess.sum()) / (len(excess) + _CALM_PRIOR_TRACKS), 0
-    )
-    return (
-        _MOVING_TRACK_NEED
-        + float((wants + _OVERLAP_WEIGHT * will_overlap).max())
-        + scene_uncertainty
-    )
-
-
-def _will_cross(now: Array, soon: Array, seen: Observation, layout: Layout) -> Array:
-    """Whether each box is about to pass a line or a zone's edge."""
-    boundaries = boundaries_of(layout)
-    sides = boundaries.sides(boundaries.anchors(np.concatenate([now, soon])) / seen.size)
-    return np.array([a != b for a, b in zip(sides, sides[len(now) :], strict=False)])
