@@ -137,7 +137,7 @@ class Pipeline:
         tracks, visits = before.tracks if tracked.tracks is None else tracked.tracks, before.visits
         if tracks is not None and batch.samples and self.camera.shortest_visit:
             observations = [sample.seen for sample in batch.samples]
-            visits = visits.after(observations, tracks, self.camera.shortest_visit)
+            visits = visits.after(observations, tracks, tracked.last_id, self.camera.shortest_visit)
         outcome.checkpoint = replace(
             before,
             track_state=tracked.state,

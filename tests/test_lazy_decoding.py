@@ -109,7 +109,7 @@ def test_another_container_gives_the_same_samples(filmed, encoding, containers):
 
 @pytest.mark.parametrize(
     ("encoding", "share"),
-    [("h264", 0.9), ("h264 with B-frames", 0.7), ("h265 with open groups", 0.6), ("mjpeg", 0.35)],
+    [("h264", 0.95), ("h264 with B-frames", 0.7), ("h265 with open groups", 0.6), ("mjpeg", 0.35)],
 )
 def test_frames_that_no_sample_needs_are_not_decoded(filmed, encoding, share):
     path = filmed(encoding)

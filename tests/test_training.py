@@ -93,12 +93,12 @@ def test_agreement_counts_switches_misses_strays_and_loose_boxes(ids, shift, exp
 
 
 def test_the_weights_scale_the_default_policy(episode):
-    default = play(episode, NeedPolicy())
+    default = play(episode, NeedPolicy(object_pixels=26))
     assert play(episode, weighted(0 * PACE)) == default
     assert play(episode, weighted(PACE)).cost > default.cost > play(episode, weighted(-PACE)).cost
     assert play(episode, weighted(-ZOOM)).cost < default.cost
     assert play(episode, weighted(np.log(2) * SURVEY)) == play(
-        episode, NeedPolicy(survey_seconds=3)
+        episode, NeedPolicy(object_pixels=26, survey_seconds=3)
     )
     assert play(episode, weighted(1e30 * PACE)) == play(episode, weighted(2 * PACE))
 

@@ -165,7 +165,10 @@ class FreezeDetector:
         )
         # The last sample may cover only a moment of motion.
         was_steady = max(moving[-2:]) >= median(moving) / 2
-        return bool(is_still_there) and was_steady and self._noise() >= _MIN_NOISE_SHARE
+        # A codec's own residue comes and goes, and a sensor's noise lasts to the end.
+        last_noise = median(sample.noise for sample in list(self._recent)[-3:])
+        had_noise = min(self._noise(), last_noise) >= _MIN_NOISE_SHARE
+        return bool(is_still_there) and was_steady and had_noise
 
     def _note_motion(self, time: float) -> None:
         self._moved_at = time

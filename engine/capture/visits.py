@@ -30,9 +30,9 @@ class Visits:
         return self.awake_from <= time < self.awake_until
 
     def after(
-        self, observations: Sequence[Observation], tracks: Tracks, shortest: float
+        self, observations: Sequence[Observation], tracks: Tracks, last_id: int, shortest: float
     ) -> "Visits":
-        """`tracks` is the belief after these observations."""
+        """`tracks` is the belief after these observations, and `last_id` the highest during them."""
         began_at, ended_at, now = self.began_at, self.ended_at, self.sampled_at
         for seen in observations:
             before, now = now, seen.time
@@ -40,7 +40,7 @@ class Visits:
                 # What a sample shows happened, on average, half way since the one before.
                 ended_at = (before + now) / 2
                 began_at = ended_at if began_at is None else began_at
-        last_id = max([self.last_id, *tracks.ids[-1:].tolist()])
+        last_id = max(self.last_id, last_id)
         visits = replace(self, sampled_at=now, last_id=last_id)
         if began_at is not None and ended_at is not None:
             if now - ended_at < _ENDING_SECONDS:

@@ -1,6 +1,6 @@
 """Counts a camera's final tracks at its lines and zones."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice, repeat
 from math import inf, sqrt
@@ -73,6 +73,7 @@ class ZoneCounter:
         self._time = self._opened_at = -inf
         self._is_blind = True
         self._zone_names: dict[int | None, str] = {}
+        self._known_since: dict[int, float] = {}
         self._joins: list[tuple[float, int, int]] = []
 
     @property
@@ -83,8 +84,9 @@ class ZoneCounter:
         """Say that from this time on, a young track goes by the ID of a lost one."""
         self._joins.append((time, young_id, lost_id))
 
-    def hold(self, ids: Container[int], time: float) -> None:
+    def hold(self, ids: Collection[int], time: float) -> None:
         """Say which tracks the tracker still has, hidden ones too. It is ahead of final results."""
+        self._known_since = {track_id: self._known_since.get(track_id, time) for track_id in ids}
         for track_id, track in self._tracks.items():
             track.held_until = inf if track_id in ids else min(track.held_until, time)
 
@@ -145,6 +147,9 @@ class ZoneCounter:
         for index in _members(sides & ~boundaries.line_bits):
             zone = boundaries.shapes[index].shape.name
             track.stays[zone] = self._time, track.class_index
+        # The tracker doubts for long only what stands still, such as a half-hidden parked car.
+        if self._time - self._known_since.get(track_id, inf) >= OPENING_SECONDS:
+            return
         if self._time - self._opened_at >= OPENING_SECONDS:
             yield from track.walked_in(track_id)
         elif self._time > self._opened_at and track.stays:

@@ -26,7 +26,8 @@ class RewardPolicy(NeedPolicy):
     """Scales how often and how closely `NeedPolicy` detects, by learned functions of the scene.
 
     `weights` is a file from `afss train --method reward`. The other options are `NeedPolicy`'s, and
-    training uses these defaults. With all weights at zero the two policies are the same.
+    training uses these defaults, which stored weights depend on. With all weights at zero the two
+    policies are the same for the same options.
     """
 
     def __init__(

@@ -38,18 +38,21 @@ class TrackReply(NamedTuple):
     tracks: Tracks | None
     """The belief at the batch's last sampled frame."""
     counts: CountUpdate
+    last_id: int
+    """The highest among the batch's tracks, be they tentative or already gone. 0 if none."""
     is_empty: bool
     """It holds no track and no frame, so it need not hear of frames in which nothing happens."""
 
 
 def track(request: TrackRequest) -> TrackReply:
     state: TrackingState = pickle.loads(request.state)
-    tracked, latest = TrackedFrames(), None
+    tracked, latest, last_id = TrackedFrames(), None, 0
     for frame in request.frames:
         action, tracks = Action.SKIP, None
         if frame.number in request.sampled:
             action, evidence = request.sampled[frame.number]
             latest = tracks = state.tracker.step(evidence)
+            last_id = max([last_id, *tracks.ids[-1:].tolist()])
         state.smoother.add(frame, action, tracks, tracked)
         if tracks is not None and tracks.revision:
             for pair in tracks.revision.joined.items():
@@ -61,11 +64,11 @@ def track(request: TrackRequest) -> TrackReply:
     if latest is not None:
         state.counter.hold({i + state.id_offset for i in latest.ids.tolist()}, latest.time)
     is_empty = state.smoother.is_empty and state.counter.is_empty
-    return TrackReply(packed(state), tracked, latest, counts, is_empty)
+    return TrackReply(packed(state), tracked, latest, counts, last_id, is_empty)
 
 
 def nothing_tracked(request: TrackRequest) -> TrackReply:
     """What an empty tracker would answer for still frames."""
     count = len(request.frames)
     tracked = TrackedFrames(request.frames, [Action.SKIP] * count, [0] * count)
-    return TrackReply(request.state, tracked, None, CountUpdate.empty(request.layout), True)
+    return TrackReply(request.state, tracked, None, CountUpdate.empty(request.layout), 0, True)

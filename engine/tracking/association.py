@@ -9,7 +9,16 @@ from typing import NamedTuple
 import lap
 import numpy as np
 
-from afss.engine.geometry import Array, iou
+from afss.engine.geometry import (
+    Array,
+    Size,
+    areas,
+    clipped,
+    intersections,
+    iou,
+    sides_at_edge,
+    to_corners,
+)
 from afss.engine.records import Detections
 from afss.engine.tracking import kalman
 from afss.engine.tracking.likeness import Likeness
@@ -49,6 +58,9 @@ _HALF_TRUSTED_WEIGHT = 0.2
 # For joining two tracks: the weight of their likeness, and the odds that they are strangers.
 # Raise the second to join fewer.
 _JOINING_LIKENESS_WEIGHT, _JOINING_STRANGER_ODDS = 7.0, 3.0
+# A box that the picture's edge reshapes must share this much with the expected one, within this
+# time of its last sighting. Raise the share to split more objects there, and the time to join more.
+_RESHAPED_SHARE, _RESHAPING_SECONDS = 0.5, 1.2
 # What a stationary object needs to get its ID back. Raise them to take it for a stranger sooner.
 _RETURNING_OVERLAP, _RETURNING_LIKENESS = 0.6, 0.5
 
@@ -124,6 +136,24 @@ def joining_odds(lost: Array, young: Array, likeness: Likeness) -> Array:
         odds += _JOINING_LIKENESS_WEIGHT * (alike - _NEUTRAL_LIKENESS)
     # Two that were seen at once are two objects.
     return np.where(lost["seen_at"][:, None] < young["born_at"], odds, -1)
+
+
+def reshaping_odds(tracks: Array, seen: Sightings, now: float, size: Size) -> Array:
+    """Above 0 where only its shape speaks against a detection, and the picture's edge explains that.
+
+    An object that comes in or goes out close by may show a head in one pass and all in the next.
+    """
+    boxes, found = clipped(boxes_of(tracks), size), seen.found
+    smaller = np.minimum(areas(boxes)[:, None], areas(found.boxes))
+    shares = intersections(boxes, found.boxes) / (smaller + 1e-9)
+    is_recent = now - tracks["seen_at"] <= _RESHAPING_SECONDS
+    is_pair = (shares * is_recent[:, None] > _RESHAPED_SHARE / 2) & seen.is_strong
+    is_only_pair = is_pair & (is_pair.sum(axis=0) == 1) & (is_pair.sum(axis=1)[:, None] == 1)
+    was_cut = sides_at_edge(to_corners(tracks["last_position"]), size).any(axis=1)
+    is_plausible = (was_cut[:, None] | seen.is_at_edge) & (
+        tracks["class"][:, None] == found.classes
+    )
+    return (shares - _RESHAPED_SHARE) * (is_only_pair & is_plausible)
 
 
 def returning_odds(gone: Array, found: Detections, likeness: Likeness) -> Array:

@@ -147,7 +147,7 @@ def halt(tracks: Array, is_still: Array) -> None:
 
 
 def allow_for_leap(tracks: Array, rows: Array, now: float) -> None:
-    """Take in that these objects, which were seen once, may be far faster than most."""
+    """Take in that these objects may have moved or grown far more than most."""
     position, _, variance, covariance, velocity_variance = filters_of(tracks)[:, :, COASTING]
     leap = (_LEAP * kalman.scales(position[rows])) ** 2
     gap = now - tracks["seen_at"][rows, None] + 1e-6

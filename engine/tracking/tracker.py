@@ -22,6 +22,7 @@ from afss.engine.tracking.association import (
     assign,
     joining_odds,
     matching_odds,
+    reshaping_odds,
     returning_odds,
 )
 from afss.engine.tracking.clock import TrackerClock
@@ -183,6 +184,13 @@ class OcclusionTracker:
                 odds[is_fresh], chosen[is_fresh] = leaps + _LEAP_ALLOWANCE, COASTING
             odds[seems_gone] = returning_odds(tracks[seems_gone], found, self._likeness)
             match = np.maximum(match, assign(odds * is_spare, 1e-6))
+            is_spare[match[match >= 0]] = False
+        is_left_over = (match < 0) & tracks["confirmed"] & ~seems_gone
+        if is_spare.any() and is_left_over.any():
+            odds = reshaping_odds(tracks, seen, self._clock.now, self._size)
+            reshaped = assign(odds * is_spare * is_left_over[:, None], 1e-6)
+            motion.allow_for_leap(tracks, reshaped >= 0, self._clock.now)
+            match, chosen[reshaped >= 0] = np.maximum(match, reshaped), COASTING
         return match, chosen[match >= 0, match[match >= 0]]
 
     def _seems_gone(self) -> Array:
@@ -304,6 +312,7 @@ class OcclusionTracker:
         uncertainty *= tracks["confirmed"]
         is_pending = ~tracks["confirmed"] & (tracks["score"] >= self._thresholds.high)
         is_new = (is_pending | (tracks["hits"] < 2)) & (tracks["misses"] == 0)
+        is_shown = lifetime.is_shown(tracks, now, in_picture, self._thresholds.high)
         return Tracks(
             now,
             self._size,
@@ -312,7 +321,7 @@ class OcclusionTracker:
             tracks["class"].copy(),
             tracks["score"].copy(),
             to_corners(filters_of(tracks)[kalman.VELOCITY, :, WITH_FLOW]),
-            lifetime.is_shown(tracks, now, in_picture, self._thresholds.high),
+            is_shown & ~self._seems_gone(),
             tracks["seen_at"].copy(),
             np.zeros_like(boxes),
             np.maximum(uncertainty, is_new),
