@@ -61,6 +61,8 @@ _JOINING_LIKENESS_WEIGHT, _JOINING_STRANGER_ODDS = 7.0, 3.0
 # A box that the picture's edge reshapes must share this much with the expected one, within this
 # time of its last sighting. Raise the share to split more objects there, and the time to join more.
 _RESHAPED_SHARE, _RESHAPING_SECONDS = 0.5, 1.2
+# With more tracks than this, one who leaves is too often met by another who comes.
+_MAX_TRACKS_FOR_RESHAPING = 2
 # What a stationary object needs to get its ID back. Raise them to take it for a stranger sooner.
 _RETURNING_OVERLAP, _RETURNING_LIKENESS = 0.6, 0.5
 
@@ -139,7 +141,7 @@ def joining_odds(lost: Array, young: Array, likeness: Likeness) -> Array:
 
 
 def reshaping_odds(tracks: Array, seen: Sightings, now: float, size: Size) -> Array:
-    """Above 0 where only its shape speaks against a detection, and the picture's edge explains that.
+    """Above 0 where only shape speaks against a detection, and the picture's edge explains it.
 
     An object that comes in or goes out close by may show a head in one pass and all in the next.
     """
@@ -147,6 +149,8 @@ def reshaping_odds(tracks: Array, seen: Sightings, now: float, size: Size) -> Ar
     smaller = np.minimum(areas(boxes)[:, None], areas(found.boxes))
     shares = intersections(boxes, found.boxes) / (smaller + 1e-9)
     is_recent = now - tracks["seen_at"] <= _RESHAPING_SECONDS
+    if np.count_nonzero(is_recent) > _MAX_TRACKS_FOR_RESHAPING:
+        return np.zeros_like(shares)
     is_pair = (shares * is_recent[:, None] > _RESHAPED_SHARE / 2) & seen.is_strong
     is_only_pair = is_pair & (is_pair.sum(axis=0) == 1) & (is_pair.sum(axis=1)[:, None] == 1)
     was_cut = sides_at_edge(to_corners(tracks["last_position"]), size).any(axis=1)
