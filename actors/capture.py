@@ -144,9 +144,10 @@ class CaptureActor:
     ) -> Report:
         """Returns the camera's last report."""
         meter: CpuMeter = defaultdict(float)
+        detectors = PoolClient(self._pool, meter, camera.source.is_live)
         stages = Stages(
             partial(self._scheduler.call, meter=meter),
-            PoolClient(self._pool, meter, camera.source.is_live, lambda: len(self._stops) == 1),
+            detectors,
             partial(self._warp.call, meter=meter),
             partial(tracker.call, meter=meter),
         )
@@ -160,7 +161,7 @@ class CaptureActor:
             sampler = Sampler(camera, self._sizes.long_side)
             sampler.follow(camera, checkpoint.visits)
             feed = self._feed(camera, sampler, checkpoint, throttle)
-            self._follow(feed, sampler, pipeline, meter, stop)
+            self._follow(feed, sampler, pipeline, detectors, meter, stop)
             if stop.is_set():
                 end.state = State.STOPPED
         # An estimator's `sys.exit` would end this thread with no last report.
@@ -192,6 +193,7 @@ class CaptureActor:
         feed: Generator[FeedItem],
         sampler: Sampler,
         pipeline: Pipeline,
+        detectors: PoolClient,
         meter: CpuMeter,
         stop: threading.Event,
     ) -> None:
@@ -206,6 +208,7 @@ class CaptureActor:
                         return
                 pipeline.camera = self._updates.pop(camera.name, pipeline.camera)
                 pipeline.is_watched = time.monotonic() < self._watched_until.get(camera.name, 0)
+                detectors.has_idle_cores = item.is_read_ahead and len(self._stops) == 1
                 outcome = None
                 if item.batch:
                     outcome = pipeline.process(item.batch, item.finalise_before)

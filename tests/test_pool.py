@@ -45,7 +45,7 @@ def test_a_live_camera_rests_from_a_failing_detector_and_always_knows_why(
 ):
     detectors = FailingPool(kind)
     monkeypatch.setattr(pool_client, "time", SimpleNamespace(monotonic=lambda: detectors.now))
-    client = pool_client.PoolClient(detectors, defaultdict(float), True, lambda: False)
+    client = pool_client.PoolClient(detectors, defaultdict(float), is_live=True)
     replies = ask_for(600, detectors, client)
     assert all(reply.looks == [None] * 7 for reply in replies)
     (cause,) = {reply.error for reply in replies}
@@ -58,7 +58,7 @@ def test_a_live_camera_rests_from_a_failing_detector_and_always_knows_why(
 
 def test_a_file_soon_gives_up_on_a_detector_that_only_ever_hangs():
     detectors = FailingPool(StageFreezeError)
-    client = pool_client.PoolClient(detectors, defaultdict(float), False, lambda: False)
+    client = pool_client.PoolClient(detectors, defaultdict(float), is_live=False)
     with pytest.raises(ModelError, match="no reply"):
         client(DetectRequest(["canvas"] * 5, None))
     assert len(detectors.called_at) == 3

@@ -3,7 +3,6 @@
 import re
 import time
 from collections import defaultdict
-from collections.abc import Callable
 from functools import partial
 from math import ceil
 
@@ -25,11 +24,9 @@ Failure = StageError | StageCrashError
 class PoolClient:
     """A canvas that fails again and again is left undetected, and `DetectReply.error` says why."""
 
-    def __init__(
-        self, pool: DetectorPool, meter: CpuMeter, is_live: bool, is_alone: Callable[[], bool]
-    ) -> None:
-        """A camera that `is_alone` spreads even a few passes over all detectors."""
-        self._is_alone = is_alone
+    def __init__(self, pool: DetectorPool, meter: CpuMeter, is_live: bool) -> None:
+        self.has_idle_cores = False
+        """Then even a few passes are spread over all detectors."""
         self._pool, self._meter, self._is_live = pool, meter, is_live
         self._failures = 0
         self._rest_after_crash = Backoff(_REST_SECONDS, _LONGEST_REST_SECONDS)
@@ -39,7 +36,7 @@ class PoolClient:
 
     def __call__(self, request: DetectRequest) -> DetectReply:
         canvases, size = request.canvases, _CANVASES_PER_CALL
-        if self._is_alone():
+        if self.has_idle_cores:
             size = min(ceil(len(canvases) / len(self._pool)), size)
         parts = [
             request._replace(canvases=canvases[start : start + size])

@@ -28,7 +28,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "fast": _ADAPTIVE
     | {
-        "policy": {"type": "need", "rate": 0.8, "object_pixels": 20, "survey_seconds": 15},
+        "policy": {"type": "need", "rate": 0.9, "object_pixels": 20, "survey_seconds": 15},
         "sample_interval": 0.19,
         "shortest_visit": 2.0,
         "fast_decode": True,

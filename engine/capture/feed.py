@@ -30,3 +30,5 @@ class FeedItem(NamedTuple):
     """Results of frames earlier than this may wait no longer."""
     cpu_seconds: float = 0.0
     """Spent on it in other threads."""
+    is_read_ahead: bool = False
+    """The next batch is ready too, so decoding can spare its core."""

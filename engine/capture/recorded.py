@@ -4,6 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
+from math import inf
 from pathlib import Path
 
 from afss.engine.camera import Camera
@@ -34,11 +35,14 @@ def recorded_feed(
             batch, cpu_seconds = (upcoming.popleft() if upcoming else decoder.submit(read)).result()
             if batch is None:
                 return
+            is_read_ahead = bool(upcoming) and upcoming[0].done()
             while len(upcoming) < _BATCHES_AHEAD and may_read_ahead():
                 upcoming.append(decoder.submit(read))
             if batch.frames[0].number <= after_frame:
                 batch.frames = [frame for frame in batch.frames if frame.number > after_frame]
                 batch.samples = [sample for sample in batch.samples if sample.number > after_frame]
-            yield FeedItem(batch if batch.frames else None, FeedStatus(), cpu_seconds=cpu_seconds)
+            yield FeedItem(
+                batch if batch.frames else None, FeedStatus(), -inf, cpu_seconds, is_read_ahead
+            )
             # Others still refer to the batch while the next is read, but its pictures are done.
             batch.samples.clear()

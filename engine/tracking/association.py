@@ -58,9 +58,9 @@ _HALF_TRUSTED_WEIGHT = 0.2
 # For joining two tracks: the weight of their likeness, and the odds that they are strangers.
 # Raise the second to join fewer.
 _JOINING_LIKENESS_WEIGHT, _JOINING_STRANGER_ODDS = 7.0, 3.0
-# A box that the picture's edge reshapes must share this much with the expected one, within this
-# time of its last sighting. Raise the share to split more objects there, and the time to join more.
-_RESHAPED_SHARE, _RESHAPING_SECONDS = 0.5, 1.2
+# A box that the picture's edge reshapes must share this much with the last or the expected one,
+# within this time. Raise the share to split more objects there, and the time to join more.
+_RESHAPED_SHARE, _RESHAPING_SECONDS = 0.5, 1.6
 # With more tracks than this, one who leaves is too often met by another who comes.
 _MAX_TRACKS_FOR_RESHAPING = 2
 # What a stationary object needs to get its ID back. Raise them to take it for a stranger sooner.
@@ -140,20 +140,27 @@ def joining_odds(lost: Array, young: Array, likeness: Likeness) -> Array:
     return np.where(lost["seen_at"][:, None] < young["born_at"], odds, -1)
 
 
-def reshaping_odds(tracks: Array, seen: Sightings, now: float, size: Size) -> Array:
+def may_reshape(tracks: Array, now: float) -> bool:
+    recent = np.count_nonzero(now - tracks["seen_at"] <= _RESHAPING_SECONDS)
+    return bool(recent <= _MAX_TRACKS_FOR_RESHAPING)
+
+
+def reshaping_odds(tracks: Array, seen: Sightings, is_new: Array, now: float, size: Size) -> Array:
     """Above 0 where only shape speaks against a detection, and the picture's edge explains it.
 
     An object that comes in or goes out close by may show a head in one pass and all in the next.
     """
-    boxes, found = clipped(boxes_of(tracks), size), seen.found
-    smaller = np.minimum(areas(boxes)[:, None], areas(found.boxes))
-    shares = intersections(boxes, found.boxes) / (smaller + 1e-9)
+    last, found = to_corners(tracks["last_position"]), seen.found
+    shares = np.maximum(
+        *(
+            _share_of_smaller(boxes, found.boxes)
+            for boxes in (clipped(boxes_of(tracks), size), last)
+        )
+    )
     is_recent = now - tracks["seen_at"] <= _RESHAPING_SECONDS
-    if np.count_nonzero(is_recent) > _MAX_TRACKS_FOR_RESHAPING:
-        return np.zeros_like(shares)
-    is_pair = (shares * is_recent[:, None] > _RESHAPED_SHARE / 2) & seen.is_strong
+    is_pair = (shares * is_recent[:, None] > _RESHAPED_SHARE / 2) & is_new
     is_only_pair = is_pair & (is_pair.sum(axis=0) == 1) & (is_pair.sum(axis=1)[:, None] == 1)
-    was_cut = sides_at_edge(to_corners(tracks["last_position"]), size).any(axis=1)
+    was_cut = sides_at_edge(last, size).any(axis=1)
     is_plausible = (was_cut[:, None] | seen.is_at_edge) & (
         tracks["class"][:, None] == found.classes
     )
@@ -166,6 +173,10 @@ def returning_odds(gone: Array, found: Detections, likeness: Likeness) -> Array:
     if found.appearance is not None:
         gains *= likeness.between(gone["signature"], found.appearance) >= _RETURNING_LIKENESS
     return gains
+
+
+def _share_of_smaller(first: Array, second: Array) -> Array:
+    return intersections(first, second) / (np.minimum(areas(first)[:, None], areas(second)) + 1e-9)
 
 
 def _student(misfit: Array, freedom: float, dimensions: int) -> Array:

@@ -22,6 +22,7 @@ from afss.engine.tracking.association import (
     assign,
     joining_odds,
     matching_odds,
+    may_reshape,
     reshaping_odds,
     returning_odds,
 )
@@ -184,14 +185,22 @@ class OcclusionTracker:
                 odds[is_fresh], chosen[is_fresh] = leaps + _LEAP_ALLOWANCE, COASTING
             odds[seems_gone] = returning_odds(tracks[seems_gone], found, self._likeness)
             match = np.maximum(match, assign(odds * is_spare, 1e-6))
-            is_spare[match[match >= 0]] = False
-        is_left_over = (match < 0) & tracks["confirmed"] & ~seems_gone
-        if is_spare.any() and is_left_over.any():
-            odds = reshaping_odds(tracks, seen, self._clock.now, self._size)
-            reshaped = assign(odds * is_spare * is_left_over[:, None], 1e-6)
-            motion.allow_for_leap(tracks, reshaped >= 0, self._clock.now)
-            match, chosen[reshaped >= 0] = np.maximum(match, reshaped), COASTING
+        reshaped = self._match_reshaped(seen, match, (match < 0) & ~seems_gone)
+        match, chosen[reshaped >= 0] = np.maximum(match, reshaped), COASTING
         return match, chosen[match >= 0, match[match >= 0]]
+
+    def _match_reshaped(self, seen: Sightings, match: Array, is_left_over: Array) -> Array:
+        """A last chance, with the detections that would otherwise open a track."""
+        tracks, now = self._tracks, self._clock.now
+        is_left_over &= tracks["confirmed"]
+        if not (is_left_over.any() and may_reshape(tracks, now)):
+            return np.full(len(tracks), -1)
+        is_new = np.zeros(len(seen.found), bool)
+        is_new[confirmation.newcomers(seen, match[match >= 0], self._thresholds.high)] = True
+        odds = reshaping_odds(tracks, seen, is_new, now, self._size)
+        reshaped = assign(odds * is_left_over[:, None], 1e-6)
+        motion.allow_for_leap(tracks, reshaped >= 0, now)
+        return reshaped
 
     def _seems_gone(self) -> Array:
         return lifetime.is_stationary(self._tracks) & (
