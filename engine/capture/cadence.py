@@ -67,5 +67,8 @@ class Cadence:
             elapsed >= interval or frame.info.number - self._sampled_number >= MAX_FRAMES_PER_SAMPLE
         )
 
+    def was_sampled(self, frame: SourceFrame) -> bool:
+        return self._sampled_number == frame.info.number
+
     def note_sample(self, frame: SourceFrame) -> None:
         self._sampled_at, self._sampled_number = frame.info.time, frame.info.number

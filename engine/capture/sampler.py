@@ -131,7 +131,13 @@ class Sampler:
             and (longest := self._longest_sleep(time)) > 0
             and self._sleep.fits(longest)
             and not (observer.is_steadying or observer.freezing.needs_samples)
+            and (self._cadence.was_sampled(entry) or self._is_still(entry))
         )
+
+    def _is_still(self, entry: SourceFrame) -> bool:
+        """A spell must begin at a frame that was looked at, or a visit could fit in between."""
+        decoded = entry.decode()
+        return bool(decoded and self._observer.sample_if_still(decoded))
 
     def _end_spell(self, entry: SourceFrame, since: float) -> Iterator[_Taken]:
         sleep, time = self._sleep, entry.info.time

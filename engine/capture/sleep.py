@@ -14,6 +14,8 @@ _JUMP_FACTOR, _JUMP_BYTES = 1.5, 200
 _SPELLS_REMEMBERED = 8
 # Of frames that had to be decoded all the same. This is 150 MB of them.
 _MAX_HELD_PIXELS = 100_000_000
+# Keeps a stream whose clock is far too slow from going unwatched.
+_MAX_HELD_FRAMES = 600
 
 
 class Sleep:
@@ -53,7 +55,7 @@ class Sleep:
     def is_overdue(self, time: float, longest: float) -> bool:
         """Whether the spell can no longer end at a key frame."""
         is_late = self.since is not None and time - self.since > longest + TOLERANCE_SECONDS
-        return is_late or self._held_pixels > _MAX_HELD_PIXELS
+        return is_late or self._held_pixels > _MAX_HELD_PIXELS or len(self.held) > _MAX_HELD_FRAMES
 
     def is_last_entry(self, frame: SourceFrame, longest: float) -> bool:
         return frame.coded.role is Role.ENTRY and self.is_overdue(self.next_entry_at, longest)

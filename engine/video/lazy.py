@@ -173,11 +173,8 @@ class LazyDecoder:
 
     def _due(self) -> list[CodedFrame]:
         """A decoder lets a frame out once it has so many that are shown later."""
-        links, depth, due = (
-            sorted(self._pending, key=_by_rank),
-            self._decoder.reorder_depth,
-            [],
-        )
+        links, due = sorted(self._pending, key=_by_rank), []
+        depth = self._decoder.reorder_depth
         while links and sum(not link.is_spared for link in links[1:]) >= depth:
             self._last_rank = links[0].rank
             due.append(self._pending[links.pop(0)])
