@@ -107,10 +107,6 @@ class Scenarios:
             ("Time watched, of the one camera with a higher priority", f"{important:.0%}"),
             ("Time watched, of the others", f"{np.mean(others):.0%}"),
             ("Greatest latency", f"{trial.latencies.max():.2f} s"),
-            (
-                "Longest time without a result",
-                f"{longest_silence(trial, trial.start, trial.end):.1f} s",
-            ),
         ]
 
     def recovery(self) -> tuple[str, Rows]:

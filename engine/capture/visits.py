@@ -32,7 +32,7 @@ class Visits:
     def after(
         self, observations: Sequence[Observation], tracks: Tracks, last_id: int, shortest: float
     ) -> "Visits":
-        """`tracks` is the belief after these observations, and `last_id` the highest during them."""
+        """`tracks` is the belief after these observations, and `last_id` their highest ID."""
         began_at, ended_at, now = self.began_at, self.ended_at, self.sampled_at
         for seen in observations:
             before, now = now, seen.time

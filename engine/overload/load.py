@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
+from math import inf
 from typing import NamedTuple
 
 
@@ -33,7 +34,7 @@ class Tariff(NamedTuple):
     price: float = 1.0
     floor_seconds: float = 0.0
     """A camera that has waited this long pays 1."""
-    lowest_priority: float = 1.0
+    lowest_priority: float = inf
 
 
 class SheddingOrder(NamedTuple):

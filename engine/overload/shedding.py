@@ -13,8 +13,11 @@ _STRETCH_LAG, _STRETCH_SECONDS, _UNSTRETCH_SECONDS = 0.1, 1.0, 20.0
 # Cameras are given up above the first lag, and taken back below the second. The budget reacts to a
 # lag of 0.2 s, so detector time has gone before any frame does.
 _SHEDDING_LAG, _RECOVERY_LAG = 0.55, 0.35
-# Shares of the cameras in a second: for each multiple of that lag, at most, and back with no lag.
-_ADVANCE, _MAX_ADVANCE, _RETREAT = 0.08, 0.25, 0.05
+# Shares of the running cameras in a second: for each multiple of that lag, at most, and back with
+# no lag. Coming back is slow, as a camera's load shows only after its next key frame.
+_ADVANCE, _MAX_ADVANCE, _RETREAT = 0.15, 0.4, 0.08
+# However few are running, the steps are those for this share.
+_LEAST_RUNNING_SHARE = 0.1
 # This much strain only puts cameras at rest to sleep. They go on doing so for this long after it.
 _SLEEPING_STRAIN, _SLEEPING_SECONDS = 0.03, 20.0
 # The lag must last for so many reviews, as one stall, when an actor restarts, is no overload.
@@ -58,9 +61,10 @@ class Shedder:
         stretching = 1 / _STRETCH_SECONDS if is_late else -1 / _UNSTRETCH_SECONDS
         self._stretch = min(max(self._stretch + stretching * seconds, 0), 1)
         if lag > _SHEDDING_LAG:
-            speed = min(_ADVANCE * (lag / _SHEDDING_LAG - 1), _MAX_ADVANCE) * (1 - self._strain / 2)
+            speed = min(_ADVANCE * (lag / _SHEDDING_LAG - 1), _MAX_ADVANCE)
         else:
             speed = _RETREAT * min(max(self._lags) / _RECOVERY_LAG - 1, 0)
+        speed *= max(1 - self._strain, _LEAST_RUNNING_SHARE)
         self._strain = min(max(self._strain + speed * seconds, 0), 1)
 
     def _share_out(self, priorities: Mapping[str, float], count: int, now: float) -> None:

@@ -4,7 +4,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from afss.engine.overload.load import Allowance, LoadReport, Tariff
 from afss.engine.overload.semaphore import FairSemaphore
@@ -83,7 +83,9 @@ class Throttle:
         Under overload the waiting then comes before that choice, where stale frames can be dropped.
         """
         started = time.monotonic()
-        with self._process.turns:
+        # The others are given up for it, so it does not queue behind them.
+        is_favoured = self.priority > self.tariff.lowest_priority
+        with nullcontext() if is_favoured else self._process.turns:
             yield
         if self._cost:
             self._process.note_batch(time.monotonic() - started, *self._cost)
