@@ -160,7 +160,7 @@ def reshaping_odds(tracks: Array, seen: Sightings, is_new: Array, now: float, si
     is_recent = now - tracks["seen_at"] <= _RESHAPING_SECONDS
     is_pair = (shares * is_recent[:, None] > _RESHAPED_SHARE / 2) & is_new
     is_only_pair = is_pair & (is_pair.sum(axis=0) == 1) & (is_pair.sum(axis=1)[:, None] == 1)
-    was_cut = sides_at_edge(last, size).any(axis=1)
+    was_cut = sides_at_edge(last, size).max(axis=1)
     is_plausible = (was_cut[:, None] | seen.is_at_edge) & (
         tracks["class"][:, None] == found.classes
     )
