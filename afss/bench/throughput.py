@@ -87,6 +87,8 @@ def measure_throughput(
         clips = record_clips(plans, seconds, folder)
         say("Preparing the model")
         model, weights = model_for(config, plans), locate(config.model)
+        # An unknown class is named now, and not after the peer has started.
+        plans[0].for_model(model)
         has_peer = weights.suffix.lower() == ".pt"
         if not (has_peer or all(clip.labels for clip in clips)):
             presets = list(dict.fromkeys([*presets, "full"]))

@@ -44,7 +44,8 @@ class Sampler:
         self._interval, self._shortest_visit = camera.sample_interval, camera.shortest_visit
         self._max_delay = camera.max_delay
         at_rest = min(camera.shortest_visit / _SAMPLES_PER_VISIT, _MAX_REST_INTERVAL)
-        self._tempo = Tempo(self._interval, max(self._interval, min(at_rest, camera.max_delay)))
+        at_rest = max(self._interval, min(at_rest, camera.max_delay))
+        self._tempo = Tempo(self._interval, at_rest, camera.max_delay)
         # Longer batches cost fewer calls. Smoothing makes up for the policy's staler tracks.
         self._batch_seconds = min(max(BATCH_SECONDS, camera.max_delay), _LONGEST_BATCH_SECONDS)
         self._pace = RateLimiter(1 / camera.max_fps if camera.max_fps else 0)

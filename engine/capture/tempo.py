@@ -19,10 +19,13 @@ _FLICKERING_CELLS = 3
 _QUICK_SECONDS = 1.0
 # The factor on the interval of a scene that is not quick. Raise it to follow walkers less closely.
 _SLOW_FACTOR = 1.42
+# With less time than this to smooth them, rarer samples let boxes stray over lines and back.
+_SMOOTHING_SECONDS = 1.0
 
 
 class Tempo:
-    def __init__(self, quick_interval: float, rest_interval: float) -> None:
+    def __init__(self, quick_interval: float, rest_interval: float, max_delay: float) -> None:
+        self._slow_factor = _SLOW_FACTOR if max_delay >= _SMOOTHING_SECONDS else 1
         self._quick_interval, self._rest_interval = quick_interval, rest_interval
         self._changed_at = self._quick_at = inf
         self._change: Array = np.empty((0, 0), bool)
@@ -44,7 +47,7 @@ class Tempo:
             return self._rest_interval
         if time - self._quick_at < _QUICK_SECONDS:
             return self._quick_interval
-        return min(_SLOW_FACTOR * self._quick_interval, self._rest_interval)
+        return min(self._slow_factor * self._quick_interval, self._rest_interval)
 
 
 def _leaps(change: Array, before: Array) -> bool:
