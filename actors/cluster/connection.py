@@ -8,12 +8,13 @@ import threading
 import time
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
 import psutil
 
+from afss.actors.cluster.sharing import Shared
 from afss.actors.cluster.workspace import LOG_ROTATION, Workspace, environment
 from afss.engine.errors import AfssError, describe
 from afss.engine.system import privacy
@@ -60,11 +61,9 @@ _SYSTEM_CONFIG = {
 class Cluster:
     """The Ray that this process uses. Runs share it, and the last to leave stops it."""
 
-    _current: ClassVar["Cluster | None"] = None
-    _lock = threading.Lock()
+    _shared: ClassVar[Shared["Cluster"]] = Shared()
 
     def __init__(self, address: str | None) -> None:
-        self._users = 0
         self._daemons: list[psutil.Process] = []
         self._logs: Path | None = None
         self._tidied_at = time.monotonic()
@@ -82,19 +81,11 @@ class Cluster:
             self._cleanup = cleanup.pop_all()
 
     @classmethod
-    @contextmanager
-    def joined(cls, address: str | None) -> Iterator["Cluster"]:
-        with cls._lock:
-            cluster = cls._current = cls._current or cls(address)
-            cluster._users += 1
-        try:
-            yield cluster
-        finally:
-            with cls._lock:
-                cluster._users -= 1
-                if not cluster._users:
-                    cls._current = None
-                    cluster._cleanup.close()
+    def joined(cls, address: str | None) -> AbstractContextManager["Cluster"]:
+        return cls._shared.used(lambda: cls(address))
+
+    def close(self) -> None:
+        self._cleanup.close()
 
     @property
     def is_private(self) -> bool:

@@ -4,15 +4,15 @@ import os
 import shutil
 import sys
 import tempfile
-import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import ClassVar
 
 from filelock import FileLock, Timeout
 
 from afss.actors.cluster import fork_server
+from afss.actors.cluster.sharing import Shared
 from afss.engine.system import privacy
 
 _FOLDER_PREFIX = "afss-ray-"
@@ -37,11 +37,9 @@ _SETTINGS = {
 class Workspace:
     """A program that claims it early has the fork server's imports done beside its own."""
 
-    _current: ClassVar["Workspace | None"] = None
-    _lock = threading.Lock()
+    _shared: ClassVar[Shared["Workspace"]] = Shared()
 
     def __init__(self) -> None:
-        self._users = 0
         privacy.silence_libraries()
         with ExitStack() as cleanup:
             self.folder = cleanup.enter_context(_private_folder())
@@ -51,19 +49,11 @@ class Workspace:
             self._cleanup = cleanup.pop_all()
 
     @classmethod
-    @contextmanager
-    def claimed(cls) -> Iterator["Workspace"]:
-        with cls._lock:
-            workspace = cls._current = cls._current or cls()
-            workspace._users += 1
-        try:
-            yield workspace
-        finally:
-            with cls._lock:
-                workspace._users -= 1
-                if not workspace._users:
-                    cls._current = None
-                    workspace._cleanup.close()
+    def claimed(cls) -> AbstractContextManager["Workspace"]:
+        return cls._shared.used(cls)
+
+    def close(self) -> None:
+        self._cleanup.close()
 
 
 def environment() -> dict[str, str]:
